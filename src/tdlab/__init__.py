@@ -1,0 +1,6 @@
+"""Classical reinforcement learning: exact where a model exists, compiled everywhere."""
+
+import lazy_loader
+
+# The public names stand in __init__.pyi. Each is imported on first use, so that the command line starts fast.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .problems.mdp import MDP as MDP

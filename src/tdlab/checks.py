@@ -1,0 +1,63 @@
+"""Checks of users' arguments. Each message names the argument, the value and the mend."""
+
+import difflib
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def number(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False
+) -> float:
+    """Return `value` as a finite float in [low, high], or in (low, high] if `above`."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    value = float(value)
+    if not (math.isfinite(value) and low <= value <= high) or (above and value == low):
+        limits = [f"{'above' if above else 'at least'} {low:g}"] if low > -math.inf else []
+        limits += [f"at most {high:g}"] if high < math.inf else []
+        raise ValueError(f"{name} must be a finite number {' and '.join(limits)}".strip() + f", not {value}")
+    return value
+
+
+def whole(name: str, value: Any, low: int = 1, high: int = 2**60) -> int:
+    """Return `value` as an int in [low, high]. A float such as 1e6 counts as whole."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not isinstance(value, Integral) and not float(value).is_integer():
+        raise ValueError(f"{name} must be a whole number, not {value}")
+    count = math.floor(value)
+    if not low <= count <= high:
+        limit = f"at least {low:,}" if count < low else f"at most {high:,}"
+        raise ValueError(f"{name} must be {limit}, not {count:,}")
+    return count
+
+
+def flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def one_of(name: str, value: Any, options: Collection[str]) -> str:
+    """Return `value` if it is among `options`; otherwise suggest the nearest."""
+    if isinstance(value, str) and value in options:
+        return value
+    lowered = {option.lower(): option for option in options}
+    nearest = difflib.get_close_matches(str(value).lower(), lowered, n=1)
+    mend = f"did you mean {lowered[nearest[0]]!r}?" if nearest else f"choose from {', '.join(options)}"
+    raise ValueError(f"unknown {name} {value!r}: {mend}")
+
+
+def fits_in_memory(what: str, size: float, mend: str) -> None:
+    """Refuse a request for more bytes than this machine has."""
+    if size < 2**28:
+        return
+    import psutil
+
+    total = psutil.virtual_memory().total
+    if size > 0.9 * total:
+        raise ValueError(
+            f"{what} would need {size / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:.1f}: {mend}"
+        )

@@ -1,0 +1,1 @@
+"""Everything that knows about Numba, so that algorithms can be plain Python."""

@@ -1,0 +1,1 @@
+"""Problems: what they are, and how a name, a model or an environment becomes one."""

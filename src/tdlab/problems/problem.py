@@ -1,0 +1,52 @@
+"""A problem, as planners and learners receive it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tdlab.problems.grid import Grid
+from tdlab.problems.mdp import MDP
+from tdlab.problems.spaces import Finite, Space
+
+if TYPE_CHECKING:
+    from tdlab.problems.simulator import Simulator
+
+DEFAULT_TIME_LIMIT = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    name: str
+    observations: Space
+    actions: Space
+    gamma: float  # This, not the model's, is the discount in force.
+    simulator: Callable[[], "Simulator"]
+    max_episode_steps: int | None = None  # The problem's own limit or the caller's; see `time_limit`.
+    continuing: bool = False
+    stepped: bool = False  # Whether each step calls Python.
+    model: MDP | None = None
+    no_model: str = "it has no finite model"  # Why `model` is None.
+    grid: Grid | None = None
+    source: Any = None  # What the user passed as the problem.
+
+    @property
+    def time_limit(self) -> int | None:
+        """The step at which an episode is cut. An episodic problem always has one, so that nothing hangs."""
+        return self.max_episode_steps or (None if self.continuing else DEFAULT_TIME_LIMIT)
+
+    @classmethod
+    def from_model(cls, model: MDP) -> "Problem":
+        visible = model.state_space
+        if model.observed is not None:
+            visible = Finite([model.states[s] for s in range(model.observed.max() + 1)])
+        return cls(
+            model.name,
+            visible,
+            model.action_space,
+            model.gamma,
+            None,  # type: ignore[arg-type]
+            max_episode_steps=model.max_episode_steps,
+            continuing=model.continuing,
+            model=model,
+            grid=model.grid,
+        )

@@ -1,0 +1,103 @@
+"""What an agent can see and do: a finite set of labels, or a box of real vectors."""
+
+import functools
+import itertools
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def as_label(value: Any) -> Hashable:
+    """Make a value hashable: arrays and lists become tuples, and a dict the tuple of its values by sorted key."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return tuple(as_label(value[key]) for key in sorted(value))
+    if isinstance(value, list | tuple):
+        return tuple(as_label(part) for part in value)
+    return value
+
+
+@dataclass(frozen=True)
+class Product(Sequence[Any]):
+    """All tuples with one label from each part, the last part varying fastest. They are never listed."""
+
+    parts: tuple["range | Product", ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(part.size if isinstance(part, Product) else len(part) for part in self.parts)
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.product(*self.parts)
+
+    def __getitem__(self, index: Any) -> Any:
+        places = np.unravel_index(range(len(self))[index], [len(part) for part in self.parts])
+        return tuple(part[int(place)] for part, place in zip(self.parts, places, strict=True))
+
+    def index(self, label: Any, start: int = 0, stop: int | None = None) -> int:
+        index = 0
+        for part, value in zip(self.parts, label, strict=True):
+            index = index * len(part) + part.index(value)
+        return index
+
+
+@dataclass(frozen=True, eq=False)
+class Finite:
+    """States or actions that compiled code knows as 0, 1, 2, ... and users by their labels."""
+
+    labels: Sequence[Any]
+    kind: str = "state"
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @functools.cached_property
+    def _places(self) -> dict[Hashable, int]:
+        return {as_label(label): place for place, label in enumerate(self.labels)}
+
+    def index(self, label: Any) -> int:
+        try:
+            if isinstance(self.labels, range | Product):
+                return self.labels.index(as_label(label))
+            return self._places[as_label(label)]
+        except (KeyError, TypeError, ValueError):
+            known = f"{self.labels[0]!r}, ..., {self.labels[-1]!r}"
+            raise ValueError(f"unknown {self.kind} {label!r}: the {self.kind}s are {known}") from None
+
+
+@dataclass(frozen=True, eq=False)
+class Continuous:
+    """Real vectors. `low` and `high` are working bounds, and are infinite where none is known."""
+
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    names: tuple[str, ...] | None = None
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    def vector(self, value: Any) -> NDArray[np.float64]:
+        """Flatten a value as its environment shows it, taking a dict's entries by sorted key."""
+        vector = np.array(list(_leaves(as_label(value))), dtype=np.float64)
+        if vector.shape != self.low.shape or not np.isfinite(vector).all():
+            raise ValueError(f"expected {len(self)} finite numbers, not {value!r}")
+        return vector
+
+
+def _leaves(label: Any) -> Iterator[Any]:
+    if isinstance(label, tuple):
+        for part in label:
+            yield from _leaves(part)
+    else:
+        yield label
+
+
+Space = Finite | Continuous
