@@ -1,0 +1,70 @@
+"""Which Gymnasium environments can be replaced by a compiled twin without changing any result."""
+
+import copy
+import dataclasses
+import inspect
+from typing import Any
+
+import gymnasium
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from tdlab.problems.builtin import twins
+from tdlab.problems.gym_env import ModelEnv
+from tdlab.problems.mdp import MDP
+from tdlab.problems.patches import patched_method
+from tdlab.problems.problem import Problem
+
+GAMMA = 0.99
+HARMLESS_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
+
+
+def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
+    """The compiled equivalent of `env` where that is known to be the whole truth, or else the reason why not."""
+    limits = []
+    inner = env
+    while isinstance(inner, gymnasium.Wrapper):
+        if type(inner) not in HARMLESS_WRAPPERS:
+            return f"its wrapper {type(inner).__name__} may change what it does"
+        if method := patched_method(inner):
+            return f"the method {method} of its wrapper {type(inner).__name__} has been replaced"
+        if type(inner) is TimeLimit:
+            limits.append(inner._max_episode_steps)
+        inner = inner.env
+
+    found = _twin(inner)
+    if isinstance(found, str):
+        return found
+    changes: dict[str, Any] = {}
+    if type(inner) is not ModelEnv:
+        changes = {"name": inner.spec.id if inner.spec else type(inner).__name__, "gamma": GAMMA}
+    elif found.max_episode_steps:
+        limits.append(found.max_episode_steps)
+    changes["max_episode_steps"] = min(limits, default=None)
+    if isinstance(found, Problem):
+        return dataclasses.replace(found, **changes)
+    model = copy.copy(found)
+    vars(model).update(changes)
+    return model
+
+
+def _twin(env: Any) -> MDP | Problem | str:
+    makers = {_qualified(ModelEnv): lambda env: env.model, **twins()}
+    known = [kind for kind in inspect.getmro(type(env)) if _qualified(kind) in makers]
+    if not known:
+        return f"{type(env).__name__} is not an environment whose model is known"
+    if known[0] is not type(env):
+        return f"{type(env).__name__} is a subclass of {known[0].__name__}, and may change what it does"
+    if method := patched_method(env):
+        return f"its method {method} has been replaced"
+    found = makers[_qualified(type(env))](env)
+    if found is None:
+        settings = ", ".join(
+            f"{key}={value!r}" for key, value in (env.spec.kwargs if env.spec else {}).items()
+        )
+        shown = f" ({settings})" if 0 < len(settings) < 100 else ""
+        return f"its settings{shown} make it differ from the known model of {type(env).__name__}"
+    return found
+
+
+def _qualified(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
