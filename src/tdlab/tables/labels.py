@@ -1,0 +1,63 @@
+"""How labels of states and actions stand in a cell, so that they come back as they went in."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab.problems.spaces import as_label
+
+# A spreadsheet leaves alone text that starts with a letter, unless it is a truth value or a date.
+_CONVERTED = re.compile(
+    r"(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .]*\d|[a-z]{1,3} ?[\d.,]+[.,]\d+$",
+    re.IGNORECASE,
+)
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+_DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+|(\.[0-9]+)?e[-+][0-9]+)")
+
+
+def to_cell(value: Any) -> Any:
+    """Numbers stay numbers. Text that a spreadsheet would run or convert gets a leading apostrophe."""
+    value = as_label(value)
+    if value is None or isinstance(value, bool | float):
+        return value
+    if isinstance(value, int):
+        return int(value) if abs(value) < 10**15 else f"'{int(value)}"  # A spreadsheet keeps only 15 digits.
+    if isinstance(value, tuple):
+        return repr(value)
+    text = str(value)
+    plain = text[:1].isalpha() and text == text.strip() and not _CONVERTED.match(text)
+    return text if plain else f"'{text}"
+
+
+def from_cell(cell: str) -> Hashable:
+    """The label in a cell, or None if it is empty. 7, 0.5 and (1, 2) are Python's values; 007 is text."""
+    if cell.lstrip().startswith("'"):
+        return cell.lstrip()[1:]
+    text = cell.strip()
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _DECIMAL.fullmatch(text) and repr(float(text)) == text:
+        return float(text)
+    if text.startswith("(") and len(text) < 10_000:
+        try:
+            value = ast.literal_eval(text)
+            if isinstance(value, tuple):
+                hash(value)
+                return value
+        except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+            pass
+    return text or None
+
+
+def in_order(labels: list[Any]) -> tuple[list[Any], NDArray[np.int32]]:
+    """Sort numbers and tuples, and give each label's new place. Words keep the order that their author chose."""
+    order = list(range(len(labels)))
+    if not any(isinstance(label, str) for label in labels):
+        with contextlib.suppress(TypeError):
+            order = sorted(order, key=labels.__getitem__)
+    return [labels[place] for place in order], np.argsort(order).astype(np.int32)
