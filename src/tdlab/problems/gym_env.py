@@ -1,5 +1,7 @@
 """A finite model as a Gymnasium environment."""
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -7,10 +9,12 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from tdlab.problems.mdp import MDP
+from tdlab.problems.spaces import Finite
 
 
 class ModelEnv(gymnasium.Env[Any, Any]):
-    """Observations and actions are positions in `model.states` and `model.actions`.
+    """Observations and actions are the model's labels where those are consecutive integers, and otherwise
+    positions in `model.states` and `model.actions`.
 
     Where the model has action sets, `info["action_mask"]` marks the available actions. Gymnasium lets a
     caller take any action of the space, so an unavailable one is carried out as the first that is available,
@@ -20,10 +24,25 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     def __init__(self, model: MDP) -> None:
         self.model = model
         visible = len(model.states) if model.observed is None else int(model.observed.max()) + 1
-        self.observation_space, self.action_space = Discrete(visible), Discrete(len(model.actions))
+        self._first_state, self._first_action = _first(model.states), _first(model.actions)
+        self.observation_space = Discrete(visible, start=self._first_state)
+        self.action_space = Discrete(len(model.actions), start=self._first_action)
         self._starts = np.cumsum(model.start)
         self._state: int | None = None
         self._steps = 0
+
+    def as_model(self) -> MDP:
+        """The model, labelled as this environment shows it, so that its policies can act here."""
+        model = copy.copy(self.model)
+        if list(model.states) != list(
+            states := range(self._first_state, self._first_state + len(model.states))
+        ):
+            model.state_space = Finite(states)
+        if list(model.actions) != list(
+            actions := range(self._first_action, self._first_action + len(model.actions))
+        ):
+            model.action_space = Finite(actions, "action")
+        return model
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -37,10 +56,8 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         if s is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         if not self.action_space.contains(action):
-            raise ValueError(
-                f"action must be a whole number from 0 to {len(model.actions) - 1}, not {action!r}"
-            )
-        a = int(action)
+            raise ValueError(f"action must be an integer in {self.action_space}, not {action!r}")
+        a = int(action) - self._first_action
         if model.available is not None and not model.available[s, a]:
             a = int(model.available[s].argmax())
         reward, terminated = 0.0, True
@@ -49,7 +66,13 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         self._steps += 1
         truncated = model.max_episode_steps is not None and self._steps >= model.max_episode_steps
         observation, info = self._shown(s if self._state is None else self._state)
-        return observation, reward, terminated, truncated, info | ({"action": a} if info else {})
+        return (
+            observation,
+            reward,
+            terminated,
+            truncated,
+            info | ({"action": a + self._first_action} if info else {}),
+        )
 
     def _sample(self, s: int, a: int) -> tuple[int, float, bool]:
         model = self.model
@@ -69,4 +92,12 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     def _shown(self, s: int) -> tuple[int, dict[str, Any]]:
         model = self.model
         info = {} if model.available is None else {"action_mask": model.available[s].astype(np.int8)}
-        return (s if model.observed is None else int(model.observed[s])), info
+        return self._first_state + (s if model.observed is None else int(model.observed[s])), info
+
+
+def _first(labels: Sequence[Any]) -> int:
+    """The first label if they count upwards from it, and otherwise 0."""
+    first = labels[0]
+    if not isinstance(first, int | np.integer):
+        return 0
+    return int(first) if all(label == number for number, label in enumerate(labels, int(first))) else 0

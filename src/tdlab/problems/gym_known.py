@@ -48,7 +48,7 @@ def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
 
 
 def _twin(env: Any) -> MDP | Problem | str:
-    makers = {_qualified(ModelEnv): lambda env: env.model, **twins()}
+    makers = {_qualified(ModelEnv): ModelEnv.as_model, **twins()}
     known = [kind for kind in inspect.getmro(type(env)) if _qualified(kind) in makers]
     if not known:
         return f"{type(env).__name__} is not an environment whose model is known"

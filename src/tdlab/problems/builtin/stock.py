@@ -1,0 +1,122 @@
+"""Problems about holding stock against Poisson demand."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab import checks
+from tdlab.problems.builtin import builtin
+from tdlab.problems.coded import coded
+from tdlab.problems.mdp import MDP
+
+
+def _capped_poisson(mean: float, cap: int) -> NDArray[np.float64]:
+    """The distribution of min(X, cap): the whole tail is kept, at the cap."""
+    below = [math.exp(k * math.log(mean) - mean - math.lgamma(k + 1)) for k in range(cap)]
+    return np.array([*below, max(0.0, 1 - math.fsum(below))])
+
+
+def _site(capacity: int, requests: float, returns: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """From the cars in the morning: the chance of each count at night, and the mean rentals given that count."""
+    chance, rentals = np.zeros((2, capacity + 1, capacity + 1))
+    back = [_capped_poisson(returns, capacity - left) for left in range(capacity + 1)]
+    for cars in range(capacity + 1):
+        for rented, p in enumerate(_capped_poisson(requests, cars)):
+            left = cars - rented
+            chance[cars, left:] += p * back[left]
+            rentals[cars, left:] += p * back[left] * rented
+    return chance, np.divide(rentals, chance, out=rentals, where=chance > 0)
+
+
+@builtin("car-rental")
+def car_rental(
+    *,
+    capacity: int = 20,
+    max_move: int = 5,
+    requests: tuple[float, float] = (3, 4),
+    returns: tuple[float, float] = (3, 2),
+    price: float = 10.0,
+    move_cost: float = 2.0,
+) -> MDP:
+    """Move cars overnight between two rental sites, to meet tomorrow's demand.
+
+    States: the cars at each site, as 21 × first + second. Cars beyond `capacity` are lost.
+    Actions: -5 to 5, the net cars moved from the first site to the second, of those that are there.
+    Rewards: `price` a rental, less `move_cost` a move. A sampled day pays the mean rentals of the days that
+        begin and end as it does. Requests and returns are Poisson, with their whole tails. γ = 0.9.
+    Source: Sutton & Barto, Example 4.2.
+    """
+    capacity, max_move = checks.whole("capacity", capacity), checks.whole("max_move", max_move, 0)
+    price, move_cost = checks.number("price", price), checks.number("move_cost", move_cost)
+    side, moves = capacity + 1, range(-max_move, max_move + 1)
+    checks.fits_in_memory("car-rental", 100 * side**4 * len(moves), "lower its capacity")
+    for name, means in (("requests", requests), ("returns", returns)):
+        if np.shape(means) != (2,):
+            raise ValueError(f"{name} must be two means, one for each site, not {means!r}")
+        for mean in means:
+            checks.number(name, mean, 0, above=True)
+    (chance_1, rentals_1), (chance_2, rentals_2) = (_site(capacity, requests[i], returns[i]) for i in (0, 1))
+
+    first, second, a = np.indices((side, side, len(moves))).reshape(3, -1)
+    possible = (a - max_move <= first) & (max_move - a <= second)
+    first, second, a = first[possible], second[possible], a[possible]
+    moved = a - max_move
+    morning_1, morning_2 = np.minimum(first - moved, capacity), np.minimum(second + moved, capacity)
+    income = price * (rentals_1[morning_1, :, None] + rentals_2[morning_2, None, :])
+    return MDP.from_outcomes(
+        (first * side + second)[:, None, None],
+        a[:, None, None],
+        np.arange(side**2).reshape(side, side),
+        chance_1[morning_1, :, None] * chance_2[morning_2, None, :],
+        income - move_cost * abs(moved)[:, None, None],
+        states=coded(f"{i} and {j} cars" for i in range(side) for j in range(side)),
+        actions=moves,
+        gamma=0.9,
+        name="car-rental",
+    )
+
+
+@builtin("inventory")
+def inventory(
+    *,
+    capacity: int = 20,
+    demand: float = 4.0,
+    price: float = 8.0,
+    unit_cost: float = 4.0,
+    order_cost: float = 10.0,
+    holding_cost: float = 0.5,
+) -> MDP:
+    """Order stock each morning, when every delivery has a fixed cost and unmet demand is lost.
+
+    States: the units in stock, 0 to `capacity`. The start is 0.
+    Actions: the units to order, as far as there is room. They arrive before the day's Poisson `demand`.
+    Rewards: `price` a sale, less `order_cost` a delivery, `unit_cost` a unit ordered, and `holding_cost` a
+        unit left at night. γ = 0.99.
+    Source: the classical lost-sales model of stock control.
+    """
+    capacity, demand = checks.whole("capacity", capacity), checks.number("demand", demand, 0, above=True)
+    price, unit_cost = checks.number("price", price), checks.number("unit_cost", unit_cost)
+    order_cost, holding_cost = (
+        checks.number("order_cost", order_cost),
+        checks.number("holding_cost", holding_cost),
+    )
+    levels = range(capacity + 1)
+    checks.fits_in_memory("inventory", 40 * len(levels) ** 3, "lower its capacity")
+    sales = np.array([np.pad(_capped_poisson(demand, shelf), (0, capacity - shelf)) for shelf in levels])
+    stock, shelf = np.triu_indices(len(levels))
+    pair, sold = np.nonzero((sales > 0)[shelf])
+    stock, shelf = stock[pair], shelf[pair]
+    order, left = shelf - stock, shelf - sold
+    return MDP.from_outcomes(
+        stock,
+        order,
+        left,
+        sales[shelf, sold],
+        price * sold - order_cost * (order > 0) - unit_cost * order - holding_cost * left,
+        states=levels,
+        actions=levels,
+        gamma=0.99,
+        start=np.eye(1, len(levels))[0],
+        name="inventory",
+    )

@@ -1,0 +1,168 @@
+"""A grid world from a map typed as text."""
+
+import difflib
+import math
+import os
+import re
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tdlab import checks
+from tdlab.problems.grid import Cell, Grid
+from tdlab.problems.gridworld import gridworld
+from tdlab.problems.mdp import MDP
+from tdlab.tables.numbers import decimal_mark, parse_number
+from tdlab.tables.text import open_text
+
+MAX_CHARACTERS = 20_000_000
+KINDS = {"floor": ".F_·", "wall": "#W█■", "start": "S", "goal": "G", "pit": "HP", "cliff": "C"}
+SETTINGS = ("gamma", "slip", "step", "bump", "goal", "pit", "cliff")
+_SYNONYMS = {"γ": "gamma", "discount": "gamma", "noise": "slip", "living": "step", "hole": "pit"}
+_ASSIGNMENT = re.compile(r"\s*([^\W\d][\w ]*?|\S)\s*[:=]\s*(\S.*?)(?:\s+(?:#|//).*)?\s*")
+_REWARD = re.compile(r"[-+−]\d+(?:\.\d+)?")
+
+
+@dataclass
+class _Legend:
+    """What the symbols mean, as (kind, reward if stated), and the settings."""
+
+    symbols: dict[str, tuple[str, float | None]] = field(
+        default_factory=lambda: {symbol: (kind, None) for kind, some in KINDS.items() for symbol in some}
+    )
+    settings: dict[str, float] = field(default_factory=dict)
+
+    def meaning(self, symbol: str) -> tuple[str, float | None] | None:
+        if not symbol.strip():
+            return "floor", None
+        if _REWARD.fullmatch(symbol):
+            reward = parse_number(symbol)
+            return "pit" if reward < 0 else "goal", reward
+        return self.symbols.get(symbol) or self.symbols.get(symbol.upper())
+
+    def learn(self, key: str, value: str, where: str) -> None:
+        key = key if len(key) == 1 and key != "γ" else _canonical(key)
+        if len(key) == 1:
+            word = re.match(r"[^\W\d]*", value)[0]  # type: ignore[index]
+            kind = checks.one_of(f"kind of cell ({where})", _canonical(word) or "floor", KINDS)
+            rest = value[len(word) :].strip(" ,")
+            self.symbols[key] = kind, _number(rest, where) if rest else None
+        elif key in self.settings:
+            raise ValueError(f"{where}: {key} is set twice")
+        elif difflib.get_close_matches(key, SETTINGS) or not math.isnan(parse_number(value)):
+            self.settings[checks.one_of(f"setting ({where})", key, SETTINGS)] = _number(value, where)
+        # Anything else with a colon is a title.
+
+    def is_prose(self, line: str) -> bool:
+        """Whether a line is a comment or a title, and not a row with a wrong symbol."""
+        words = "".join(re.findall(r"[^\W\d_]{3,}", line))
+        unknown = sum(self.meaning(letter) is None for letter in words)
+        marked = line.lstrip().startswith("# ") and unknown > 0
+        return marked or line.lstrip().startswith("//") or unknown > len(re.sub(r"[\s\d]", "", line)) / 2
+
+
+def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip: float | None = None) -> MDP:
+    """Read a map from a file, or from text of several lines. The arguments override the map's own settings.
+
+    The cells are . floor, # wall, S start, G goal, H pit, C cliff, and signed numbers, which end the episode
+    with that reward. Lines such as `slip: 0.2` set gamma, slip, step, bump, goal, pit and cliff, and lines
+    such as `~: floor -5` define more symbols. The actions are 0 up, 1 right, 2 down and 3 left.
+    """
+    name, text = _text(source)
+    legend, lines = _Legend(), {}
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.lstrip().startswith(("# ", "//")) and (found := _ASSIGNMENT.fullmatch(line)):
+            legend.learn(found[1], found[2], f"{name}, line {number}")
+        elif line.strip(" \xa0[]\x1a"):
+            lines[number] = line.replace("\xa0", " ")
+    rows = _rows({number: line for number, line in lines.items() if not legend.is_prose(line)}, name)
+
+    settings = {"gamma": 0.99, "slip": 0.0, "step": -1.0, "pit": -100.0, "cliff": -100.0} | legend.settings
+    settings.setdefault("goal", settings["step"] if settings["step"] < 0 else 1.0)
+    cells: dict[str, set[Cell]] = {kind: set() for kind in KINDS}
+    rewards, notes = {}, {}
+    for row, (number, symbols) in enumerate(rows.items()):
+        meanings = {symbol: legend.meaning(symbol) for symbol in set(symbols)}
+        for column, symbol in enumerate(symbols):
+            meaning = meanings[symbol]
+            if meaning is None:
+                raise ValueError(
+                    f"{name}, line {number}: unknown symbol {symbol!r:.20} in cell {column + 1}. Use . # S G H C or "
+                    f"a signed reward, define it on a line such as '{symbol[0]}: wall', or start a comment with //"
+                )
+            kind, reward = meaning
+            if kind != "floor":
+                cells[kind].add((row, column))
+            if reward is not None:
+                rewards[row, column], notes[row, column] = reward, f"{reward:+g}"
+            elif kind in settings:
+                rewards[row, column] = settings[kind]
+
+    walls, starts, goals, pits, cliffs = (frozenset(cells[kind]) for kind in list(KINDS)[1:])
+    height, width = len(rows), len(symbols)
+    if len(walls | goals | pits | cliffs) == height * width:
+        raise ValueError(f"{name} has no cell to stand on: add a start, S, or floor")
+    if cliffs and not starts:
+        raise ValueError(f"{name} has a cliff, which leads back to the start, but no start: add an S")
+    return gridworld(
+        Grid(height, width, walls=walls, starts=starts, goals=goals, pits=pits | cliffs, notes=notes),
+        name=Path(name).name,
+        gamma=checks.number("gamma", settings["gamma"] if gamma is None else gamma, 0, 1),
+        slip=checks.number("slip", settings["slip"] if slip is None else slip, 0, 1),
+        step=settings["step"],
+        bump=settings.get("bump"),
+        rewards=rewards,
+        cliffs=cliffs,
+    )
+
+
+def _text(source: str | os.PathLike[str]) -> tuple[str, str]:
+    if isinstance(source, str) and "\n" in source:
+        name, text = "map", source
+    else:
+        with open_text(source) as file:
+            name, text = str(source), file.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise ValueError(f"{name} is too large for a map: the limit is {MAX_CHARACTERS:,} characters")
+    return name, text
+
+
+def _canonical(word: str) -> str:
+    word = re.sub(r"[ _](reward|probability|factor)$", "", word.lower())
+    return _SYNONYMS.get(word, word)
+
+
+def _number(text: str, where: str) -> float:
+    value = parse_number(text, decimal_mark([text]) or ".")
+    if not math.isfinite(value):
+        raise ValueError(f"{where}: expected a number such as -0.5, not {text!r}")
+    return value
+
+
+def _rows(lines: dict[int, str], name: str) -> dict[int, list[str]]:
+    """Split each line into cells: at separators, at spaces, or into single characters."""
+    # Quotes and brackets come with a map that is pasted from a Python list.
+    lines = {number: re.sub(r"""["'\[\]](\s*,\s*$)?""", "", line) for number, line in lines.items()}
+    if not any(line.strip() for line in lines.values()):
+        raise ValueError(f"{name} holds no map: type its rows with . for floor, # wall, S start and G goal")
+    texts = textwrap.dedent("\n".join(lines.values())).split("\n")
+    separator = next(
+        (mark for mark in ",;\t" if all(mark in text.strip(" ") for text in lines.values())), None
+    )
+    rows = [text.split() for text in texts]
+    if separator and not all(len(row) == 1 and len(row[0]) > 1 and separator == "\t" for row in rows):
+        rows = [[cell.strip() for cell in line.split(separator)] for line in lines.values()]
+    elif not all(len(word) == 1 or _REWARD.fullmatch(word) for row in rows for word in row):
+        if not any("." in text for text in texts) and any(len(row) > 1 for row in rows):
+            rows = [list(text.rstrip()) for text in texts]  # Spaces are the floor.
+        else:
+            rows = [re.findall(rf"{_REWARD.pattern}|\S", text) for text in texts]
+    numbered = {number: row for number, row in zip(lines, rows, strict=True) if row}
+    first, width = next((number, len(row)) for number, row in numbered.items())
+    for number, row in numbered.items():
+        if len(row) != width:
+            raise ValueError(
+                f"{name}, line {number} has {len(row)} cells, and line {first} has {width}: make the rows equally "
+                "long, and start a comment with //"
+            )
+    return numbered
