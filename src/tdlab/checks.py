@@ -27,7 +27,7 @@ def whole(name: str, value: Any, low: int = 1, high: int = 2**60) -> int:
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not isinstance(value, Integral) and not float(value).is_integer():
         raise ValueError(f"{name} must be a whole number, not {value}")
-    count = math.floor(value)
+    count = int(value)  # type: ignore[call-overload]
     if not low <= count <= high:
         limit = f"at least {low:,}" if count < low else f"at most {high:,}"
         raise ValueError(f"{name} must be {limit}, not {count:,}")
@@ -46,7 +46,8 @@ def one_of(name: str, value: Any, options: Collection[str]) -> str:
         return value
     lowered = {option.lower(): option for option in options}
     nearest = difflib.get_close_matches(str(value).lower(), lowered, n=1)
-    mend = f"did you mean {lowered[nearest[0]]!r}?" if nearest else f"choose from {', '.join(options)}"
+    listed = ", ".join(list(options)[:24]) + ", ..." * (len(options) > 24) or "none"
+    mend = f"did you mean {lowered[nearest[0]]!r}?" if nearest else f"choose from {listed}"
     raise ValueError(f"unknown {name} {value!r}: {mend}")
 
 

@@ -1,15 +1,13 @@
 """A problem, as planners and learners receive it."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tdlab.problems.grid import Grid
 from tdlab.problems.mdp import MDP
 from tdlab.problems.spaces import Finite, Space
-
-if TYPE_CHECKING:
-    from tdlab.problems.simulator import Simulator
 
 DEFAULT_TIME_LIMIT = 100_000
 
@@ -20,11 +18,12 @@ class Problem:
     observations: Space
     actions: Space
     gamma: float  # This, not the model's, is the discount in force.
-    simulator: Callable[[], "Simulator"]
+    simulator: Callable[[], Any]  # Makes the `Simulator` of one run.
     max_episode_steps: int | None = None  # The problem's own limit or the caller's; see `time_limit`.
     continuing: bool = False
     stepped: bool = False  # Whether each step calls Python.
     model: MDP | None = None
+    shares_environment: bool = False  # Whether all runs take turns on the one instance that the user passed.
     no_model: str = "it has no finite model"  # Why `model` is None.
     grid: Grid | None = None
     source: Any = None  # What the user passed as the problem.
@@ -44,9 +43,15 @@ class Problem:
             visible,
             model.action_space,
             model.gamma,
-            None,  # type: ignore[arg-type]
+            functools.partial(_sampler, model),
             max_episode_steps=model.max_episode_steps,
             continuing=model.continuing,
             model=model,
             grid=model.grid,
         )
+
+
+def _sampler(model: MDP) -> Any:
+    from tdlab.problems.sampling import ModelSimulator  # Planning alone need not import the compiler.
+
+    return ModelSimulator(model)

@@ -66,7 +66,7 @@ class Finite:
     def index(self, label: Any) -> int:
         try:
             if isinstance(self.labels, range | Product):
-                return self.labels.index(as_label(label))
+                return self.labels.index(as_label(label))  # type: ignore[arg-type]
             return self._places[as_label(label)]
         except (KeyError, TypeError, ValueError):
             known = f"{self.labels[0]!r}, ..., {self.labels[-1]!r}"

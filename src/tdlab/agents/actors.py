@@ -1,0 +1,175 @@
+"""Fixed policies as compiled components, and the rule that follows one without learning."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tdlab import checks
+from tdlab.agents.rule import Rule
+from tdlab.compiler.batch import cell, one_run
+from tdlab.compiler.component import Component, Floats, Integers, Mask, fixed, shared
+from tdlab.compiler.foreign import PythonCall, users_code
+from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.policy import StepPolicy, policy_table
+from tdlab.problems.simulator import blank
+from tdlab.problems.spaces import Continuous, Finite
+from tdlab.task import Task
+from tdlab.values.function import ValueFunction
+
+
+class Actor(Component):
+    def __init__(self, task: Task) -> None:
+        self.random = task.random
+        self.pi = fixed(np.zeros(task.action_count))
+
+    def act(self, observation: Any, mask: Mask) -> Any:
+        return self.random.choice(self.probabilities(observation, mask))
+
+    def probabilities(self, observation: Any, mask: Mask) -> Floats:
+        """π(· | observation), valid until the next call."""
+        raise NotImplementedError
+
+
+class DeterministicActor(Actor):
+    def probabilities(self, observation: Any, mask: Mask) -> Floats:
+        chosen = self.act(observation, mask)
+        for a in range(len(self.pi)):
+            self.pi[a] = a == chosen
+        return self.pi
+
+
+class UniformActor(Actor):
+    def act(self, observation: Any, mask: Mask) -> int:
+        return draw_at_least(self.pi, mask, -np.inf, self.random.below(2**32))
+
+    def probabilities(self, observation: Any, mask: Mask) -> Floats:
+        allowed = 0
+        for a in range(len(self.pi)):
+            allowed += mask[a]
+        for a in range(len(self.pi)):
+            self.pi[a] = mask[a] / allowed
+        return self.pi
+
+
+class UniformVectorActor(Actor):
+    def __init__(self, task: Task, actions: Continuous) -> None:
+        super().__init__(task)
+        if not np.isfinite(actions.high - actions.low).all():
+            raise ValueError(f"the actions of {task.problem.name} are unbounded, so none is uniformly random")
+        self.low, self.high = shared(actions.low), shared(actions.high)
+        self.action = fixed(np.zeros(len(actions)))
+
+    def act(self, observation: Any, mask: Mask) -> Floats:
+        for d in range(len(self.action)):
+            self.action[d] = self.low[d] + (self.high[d] - self.low[d]) * self.random.uniform()
+        return self.action
+
+
+class TableActor(Actor):
+    def __init__(self, task: Task, table: Floats) -> None:
+        super().__init__(task)
+        self.table = fixed(shared(table))
+
+    def probabilities(self, observation: int, mask: Mask) -> Floats:
+        return self.table[observation]
+
+
+class StepActor(DeterministicActor):
+    """An action for each state at each step of a horizon."""
+
+    def __init__(self, task: Task, choices: Integers) -> None:
+        super().__init__(task)
+        if (task.problem.time_limit or np.inf) > len(choices):
+            raise ValueError(
+                f"this policy covers {len(choices)} steps: pass max_episode_steps={len(choices)}"
+            )
+        self.choices, self.clock = shared(choices, np.int64), task.clock
+
+    def act(self, observation: int, mask: Mask) -> int:
+        return self.choices[self.clock.time() % len(self.choices), observation]
+
+
+class GreedyActor(DeterministicActor):
+    """The first of the best actions."""
+
+    def __init__(self, task: Task, Q: ValueFunction) -> None:
+        super().__init__(task)
+        self.Q = Q
+
+    def act(self, observation: Any, mask: Mask) -> int:
+        values = self.Q.values(self.Q.encode(observation))
+        return draw_at_least(values, mask, maximum(values, mask), 0)
+
+
+class PythonActor(DeterministicActor):
+    """A user's function of a continuous observation."""
+
+    def __init__(self, task: Task, function: Callable[[Any], Any]) -> None:
+        super().__init__(task)
+        self.function, self.actions = function, task.problem.actions
+        self.observation, self.action = blank(task.problem.observations), blank(self.actions)
+        self.states = task.problem.observations
+        self.call = PythonCall()
+
+    def prepare(self, seed: int, runs: range) -> None:
+        for index in range(len(runs)):
+            run = one_run(self, index)
+            run.call = _caller(run)
+
+    def act(self, observation: Any, mask: Mask) -> Any:
+        self.observation = observation
+        self.call()
+        return self.action
+
+
+def _caller(run: Any) -> Callable[[], float]:
+    function, states, actions = run.function, run.states, run.actions
+    observation, action = cell(run, "observation"), cell(run, "action")
+
+    def call() -> float:
+        with users_code():
+            chosen = function(
+                states.labels[observation[0]] if isinstance(states, Finite) else observation.copy()
+            )
+        if isinstance(actions, Finite):
+            action[0] = actions.index(chosen)
+        else:
+            action[:] = np.clip(actions.vector(chosen), actions.low, actions.high)
+        return 0.0
+
+    return call
+
+
+def actor(policy: Any, task: Task, name: str = "policy") -> Actor:
+    """The compiled form of any way to state a policy. None and "random" are uniform."""
+    states, actions = task.problem.observations, task.problem.actions
+    if policy is None or isinstance(policy, str):
+        checks.one_of(name, policy or "random", ["random"])
+        return UniformActor(task) if isinstance(actions, Finite) else UniformVectorActor(task, actions)
+    is_finite = isinstance(states, Finite) and isinstance(actions, Finite)
+    if hasattr(policy, "actor") and not (is_finite and task.problem.model):
+        return policy.actor(task)
+    if isinstance(policy, StepPolicy):
+        steps, places = np.unique(policy.choices, axis=0, return_inverse=True)
+        tables = [
+            policy_table(StepPolicy(policy.observations, policy.actions, steps)[k], task.problem, name)
+            for k in range(len(steps))
+        ]
+        return StepActor(task, np.array([table.argmax(axis=1) for table in tables])[places])
+    if callable(policy) and not is_finite:
+        return PythonActor(task, policy)
+    return TableActor(task, policy_table(policy, task.problem, name))
+
+
+class Follow(Rule):
+    def __init__(self, task: Task, policy: Actor) -> None:
+        self.action = blank(task.problem.actions)
+        self.policy = policy
+
+    def begin(self, observation: Any, mask: Mask) -> Any:
+        self.action = self.policy.act(observation, mask)
+        return self.action
+
+    def step(self, reward: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> Any:
+        return self.action if terminated or truncated else self.begin(observation, mask)

@@ -1,0 +1,80 @@
+"""Ways to choose an action from its values while learning."""
+
+import math
+
+import numpy as np
+
+from tdlab.agents.schedules import Rate
+from tdlab.compiler.component import Component, Floats, Mask, fixed
+from tdlab.compiler.functions import inline
+from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.task import Task
+
+
+class Behaviour(Component):
+    """A policy of the encoded state S, its action values and the allowed actions."""
+
+    def __init__(self, task: Task) -> None:
+        self.random = task.random
+        self.pi = fixed(np.zeros(task.action_count))
+
+    def choose(self, S: int, values: Floats, mask: Mask) -> int:
+        return self.random.choice(self.probabilities(S, values, mask))
+
+    def probabilities(self, S: int, values: Floats, mask: Mask) -> Floats:
+        """π(· | S), valid until the next call."""
+        raise NotImplementedError
+
+
+class EpsilonGreedy(Behaviour):
+    """With probability ε any allowed action, and otherwise any of the best."""
+
+    def __init__(self, task: Task, epsilon: Rate) -> None:
+        super().__init__(task)
+        self.epsilon = epsilon
+
+    def choose(self, S: int, values: Floats, mask: Mask) -> int:
+        bits = self.random.bits()  # The high half decides whether to explore, and the low half picks.
+        explores = np.int64(bits >> np.uint64(32)) < self.epsilon.visit(S, 0) * 2.0**32
+        best = maximum(values, mask)
+        return draw_at_least(
+            values, mask, -np.inf if explores else best, int(np.int64(bits & np.uint64(2**32 - 1)))
+        )
+
+    def probabilities(self, S: int, values: Floats, mask: Mask) -> Floats:
+        epsilon, best = self.epsilon.at(S, 0), maximum(values, mask)
+        allowed = ties = 0
+        for a in range(len(self.pi)):
+            allowed += mask[a]
+            ties += mask[a] & (not values[a] < best)
+        explored, exploited = epsilon / allowed, (1 - epsilon) / ties
+        for a in range(len(self.pi)):
+            self.pi[a] = mask[a] * (explored + exploited * (not values[a] < best))
+        return self.pi
+
+
+@inline
+def softmax(preferences: Floats, mask: Mask, temperature: float, out: Floats) -> None:
+    """Write probabilities in proportion to exp(preference / temperature), which cannot overflow."""
+    best, total = maximum(preferences, mask), 0.0
+    for a in range(len(out)):
+        # The best, and anything that is not a number, weighs 1: the result is always a distribution.
+        gap = preferences[a] - best
+        out[a] = mask[a] * (math.exp(gap / temperature) if gap < 0 else 1.0)
+        total += out[a]
+    for a in range(len(out)):
+        out[a] /= total
+
+
+class Softmax(Behaviour):
+    def __init__(self, task: Task, temperature: Rate) -> None:
+        super().__init__(task)
+        self.temperature = temperature
+
+    def choose(self, S: int, values: Floats, mask: Mask) -> int:
+        softmax(values, mask, self.temperature.visit(S, 0), self.pi)
+        return self.random.choice(self.pi)
+
+    def probabilities(self, S: int, values: Floats, mask: Mask) -> Floats:
+        softmax(values, mask, self.temperature.at(S, 0), self.pi)
+        return self.pi

@@ -1,0 +1,212 @@
+"""What a set of runs has learned: their values and policies, from their weights alone."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any, Self, overload
+
+import numpy as np
+
+from tdlab.agents.actors import Actor, GreedyActor
+from tdlab.compiler.batch import Batch
+from tdlab.compiler.component import Fixed, Floats, Mask, each, fixed
+from tdlab.compiler.functions import kernel
+from tdlab.policy import Policy
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Finite
+from tdlab.task import Task
+from tdlab.values.function import Features, ValueFunction
+from tdlab.values.table import Table
+
+
+@kernel
+def _evaluate(functions: Batch[ValueFunction], observations: np.ndarray, out: Floats) -> None:
+    for run in range(out.shape[0]):
+        function = functions[run]
+        for i in range(out.shape[1]):
+            values = function.values(function.encode(observations[i]))
+            for output in range(out.shape[2]):
+                out[run, i, output] = values[output]
+
+
+class Learned:
+    """Observations here are internal: an array of indices, or of vectors. None means all finite states."""
+
+    def __init__(self, problem: Problem, features: Features, weights: dict[str, Floats]) -> None:
+        self.problem, self.features, self.weights = problem, features, weights
+        self._readers: dict[str, Batch[ValueFunction]] = {}
+
+    def __len__(self) -> int:
+        return len(next(iter(self.weights.values())))
+
+    def __getitem__(self, runs: slice) -> Self:
+        some = copy.copy(self)
+        some.weights = {name: weights[runs] for name, weights in self.weights.items()}
+        return some
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_readers": {}}
+
+    def outputs(self, name: str) -> int:
+        return 1 if name == "V" else len(self.problem.actions)
+
+    def function(self, name: str) -> ValueFunction:
+        """A value function that has, in each run, that run's weights."""
+        task = Task(self.problem)
+        function = self.features.encoder(task, remember=1).value_function(task, self.outputs(name))
+        weights = each(self.weights[name])
+        function.w = fixed(weights) if isinstance(function.w, Fixed) else weights
+        return function
+
+    def evaluate(self, name: str, observations: np.ndarray | None = None) -> Floats:
+        """A new (runs, observations, outputs) array."""
+        if name not in self.weights:
+            raise ValueError(f"this agent learns no {'action' if name == 'Q' else 'state'} values")
+        if observations is None:
+            if not isinstance(self.problem.observations, Finite):
+                raise ValueError(
+                    f"{self.problem.name} has continuous states, so no table: use q(state) or v(state)"
+                )
+            observations = np.arange(len(self.problem.observations))
+        if isinstance(self.features, Table):
+            return self.weights[name].take(observations, axis=1)
+        if name not in self._readers:
+            self._readers[name] = Batch(self.function(name), range(len(self)))
+        out = np.empty((len(self), len(observations), self.outputs(name)))
+        _evaluate(self._readers[name], observations, out)
+        return out
+
+    def internal(self, observation: Any) -> np.ndarray:
+        """One observation as the problem shows it, as an array of one."""
+        space = self.problem.observations
+        return np.array(
+            [space.index(observation) if isinstance(space, Finite) else space.vector(observation)]
+        )
+
+    def allowed(self, observations: np.ndarray | None = None) -> Mask | None:
+        """The action sets, where the problem has them and they are known."""
+        model = self.problem.model
+        if model is None or model.available is None:
+            return None
+        rows = self._rows(observations)
+        return model.available[rows] | model.terminal[rows, None]
+
+    def _rows(self, observations: np.ndarray | None) -> Any:
+        return slice(len(self.problem.observations)) if observations is None else observations
+
+    def _zero_terminals(self, values: Floats, observations: np.ndarray | None) -> Floats:
+        if self.problem.model is not None:
+            values[:, self.problem.model.terminal[self._rows(observations)]] = 0.0
+        return values
+
+    def q(self, observations: np.ndarray | None = None) -> Floats:
+        """Unavailable actions have the value −inf, and terminal states 0."""
+        values = self.evaluate("Q", observations)
+        if (allowed := self.allowed(observations)) is not None:
+            values[:, ~allowed] = -np.inf
+        return self._zero_terminals(values, observations)
+
+    def v(self, observations: np.ndarray | None = None) -> Floats:
+        if "V" not in self.weights:
+            return self.q(observations).max(axis=2)
+        return self._zero_terminals(self.evaluate("V", observations)[:, :, 0], observations)
+
+    def actions(self, observations: np.ndarray | None = None, mask: Mask | None = None) -> np.ndarray:
+        """Each run's greedy action in each observation: its index, or a vector."""
+        values = self.q(observations)
+        return (values if mask is None else np.where(mask, values, -np.inf)).argmax(axis=2)
+
+    def probabilities(self, observations: np.ndarray | None = None, mask: Mask | None = None) -> Floats:
+        """Each run's π(a | s), as (runs, observations, actions)."""
+        return (self.actions(observations, mask)[:, :, None] == np.arange(len(self.problem.actions))) * 1.0
+
+    def policy_tables(self) -> np.ndarray:
+        """The policies for exact evaluation: `actions()` where they are deterministic, else `probabilities()`."""
+        return self.actions()
+
+    def actor(self, task: Task) -> Actor:
+        """The compiled policy of each run."""
+        return GreedyActor(task, self.function("Q"))
+
+    def policy(self) -> "LearnedPolicy":
+        """The policy of the only run."""
+        return LearnedPolicy(self)
+
+    @property
+    def has_policy(self) -> bool:
+        return "Q" in self.weights
+
+
+class LearnedPolicy(Policy):
+    """One run's policy. `mask` marks the allowed actions, where the problem has no model that says so."""
+
+    def __init__(self, learned: Learned) -> None:
+        self.learned = learned
+        self.observations, self.actions = learned.problem.observations, learned.problem.actions
+
+    def __call__(self, observation: Any, mask: Any = None) -> Any:
+        if mask is None and isinstance(self.observations, Finite):
+            action = self._choices[self.observations.index(observation)]
+        else:
+            action = self.learned.actions(self.learned.internal(observation), self._checked(mask))[0, 0]
+        return self.actions.labels[action] if isinstance(self.actions, Finite) else action
+
+    @functools.cached_property
+    def _choices(self) -> np.ndarray:
+        return self.learned.actions()[0]
+
+    def _checked(self, mask: Any) -> Mask | None:
+        if mask is not None and (np.shape(mask) != (len(self.actions),) or not np.any(mask)):
+            raise ValueError(
+                f"mask must have {len(self.actions)} entries and allow an action, unlike {mask!r}"
+            )
+        return None if mask is None else np.asarray(mask, bool)
+
+    def probabilities(self, observation: Any, mask: Any = None) -> Floats:
+        return self.learned.probabilities(self.learned.internal(observation), self._checked(mask))[0, 0]
+
+    @property
+    def table(self) -> Floats:
+        return self.learned.probabilities()[0]
+
+    def actor(self, task: Task) -> Actor:
+        for kind, ours, theirs in [
+            ("states", self.observations, task.problem.observations),
+            ("actions", self.actions, task.problem.actions),
+        ]:
+            if type(ours) is not type(theirs) or len(ours) != len(theirs):
+                raise ValueError(
+                    f"this policy was learned on {self.learned.problem.name}, "
+                    f"whose {kind} are not those of {task.problem.name}"
+                )
+        return self.learned.actor(task)
+
+    def __repr__(self) -> str:
+        return f"<policy learned on {self.learned.problem.name}>"
+
+
+class Policies(Sequence[LearnedPolicy]):
+    """Each run's policy, made when it is asked for."""
+
+    def __init__(self, learned: Learned, diverged: Mask) -> None:
+        if not learned.has_policy:
+            raise ValueError("this agent estimates the values of a given policy, and learns none of its own")
+        self._learned, self._diverged = learned, diverged
+        self._made: dict[int, LearnedPolicy] = {}
+
+    def __len__(self) -> int:
+        return len(self._learned)
+
+    @overload
+    def __getitem__(self, run: int) -> LearnedPolicy: ...
+    @overload
+    def __getitem__(self, run: slice) -> list[LearnedPolicy]: ...
+    def __getitem__(self, run: int | slice) -> LearnedPolicy | list[LearnedPolicy]:
+        chosen = range(len(self))[run]
+        if isinstance(chosen, range):
+            return [self[index] for index in chosen]
+        if self._diverged[chosen]:
+            raise ValueError(f"run {chosen} diverged, so it has no policy: lower alpha")
+        if chosen not in self._made:
+            self._made[chosen] = self._learned[chosen : chosen + 1].policy()
+        return self._made[chosen]

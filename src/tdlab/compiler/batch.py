@@ -1,0 +1,172 @@
+"""The state of many runs of one component, in arrays that both Python and compiled code can reach."""
+
+import copy
+import math
+from typing import Any, Generic, Self, TypeVar, cast
+
+import numpy as np
+
+from tdlab.compiler.component import Component, Each, Fixed
+from tdlab.compiler.foreign import PythonCall
+from tdlab.compiler.layout import CACHE_LINE, Layout
+from tdlab.compiler.lowering import BatchType
+
+C = TypeVar("C", bound=Component)
+PAGE = 4096
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    memory = np.zeros(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % CACHE_LINE)
+
+
+def _aligned_copy(array: np.ndarray) -> np.ndarray:
+    duplicate = _aligned_zeros(array.shape, array.dtype)
+    duplicate[...] = array
+    return duplicate
+
+
+def _repeated(first: np.ndarray | Each, runs: int) -> np.ndarray:
+    if isinstance(first, Each):
+        return np.broadcast_to(first.rows, (runs, *first.rows.shape[1:]))
+    array = _aligned_zeros((runs, *first.shape), first.dtype)
+    is_uniform = not any(first.strides)
+    if (first.flat[:1] if is_uniform else first).any():  # Untouched zeros take no memory.
+        array[...] = first
+    return array
+
+
+class Batch(Generic[C]):
+    """`batch[i]` is the component of run i, in Python and in a kernel alike. `batch.all` spans the runs."""
+
+    def __init__(self, template: C | Layout, runs: range, seed: int = 0) -> None:
+        self.layout = layout = template if isinstance(template, Layout) else Layout(template)
+        self._numba_type_ = BatchType(layout.plan, layout.dtype.itemsize)
+        records = _aligned_zeros((len(runs),), layout.dtype)
+        for path, value in layout.inside.items():
+            records[path][0] = value
+        for path, array in layout.shared.items():
+            records[path][0] = array.ctypes.data, *array.shape
+        rows = records.view(np.uint8).reshape(len(runs), -1)
+        rows[1:] = rows[0]
+        self._adopt(
+            runs, records, {path: _repeated(first, len(runs)) for path, first in layout.arrays.items()}
+        )
+        for component in layout.components.values():
+            if type(component).prepare is not Component.prepare:
+                self.view(component).prepare(seed, runs)
+
+    def _adopt(self, runs: range, records: np.ndarray, arrays: dict[str, np.ndarray]) -> None:
+        self.runs, self.records, self.address = runs, records, records.ctypes.data
+        self.arrays: dict[str, np.ndarray] = {}
+        self.calls: dict[tuple[str, int], Any] = {}
+        for path, array in arrays.items():
+            self.bind(path, array)
+
+    def bind(self, path: str, array: np.ndarray) -> None:
+        """Make `array[i]`, which must be contiguous, run i's array."""
+        self.arrays[path] = array
+        self.records[path][:, 0] = array.ctypes.data + array.strides[0] * np.arange(len(self))
+        self.records[path][:, 1:] = array.shape[1:]
+
+    def resize(self, path: str, rows: int) -> None:
+        """Give each run's array this many rows, keeping those that fit."""
+        old = self.arrays[path]
+        new = _aligned_zeros((len(self), rows, *old.shape[2:]), old.dtype)
+        new[:, : old.shape[1]] = old[:, :rows]
+        self.bind(path, new)
+
+    def part(self, start: int, stop: int) -> Self:
+        """Some of the runs, for one thread to work on. `merge` brings its work back."""
+        part = copy.copy(self)
+        # Small arrays are copied, or two cores would fight over the cache line at the boundary.
+        arrays = {
+            path: _aligned_copy(array[start:stop])
+            if array.flags.writeable and array.strides[0] < PAGE
+            else array[start:stop]
+            for path, array in self.arrays.items()
+        }
+        records = _aligned_copy(self.records[start:stop].view(np.uint8)).view(self.layout.dtype)
+        part._adopt(self.runs[start:stop], records, arrays)
+        return part
+
+    def merge(self, states: dict[int, dict[str, np.ndarray]]) -> None:
+        """Write the `state()` of parts into the runs from the given indices on, emptying `states` to free them."""
+        for path, array in list(self.arrays.items()):
+            rows = max((state[path].shape[1] for state in states.values() if path in state), default=0)
+            if rows > array.shape[1]:
+                self.resize(path, rows)
+        while states:
+            first, state = states.popitem()
+            for path, values in state.items():
+                place = slice(first, first + len(values))
+                if path not in self.arrays:
+                    self.records[path][place] = values
+                elif not np.may_share_memory(values, self.arrays[path]):
+                    self.arrays[path][place, : values.shape[1]] = values
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All that the runs can change, by path, each with a first axis of runs."""
+        own = {path: array for path, array in self.arrays.items() if array.flags.writeable}
+        return {path: self.records[path] for path in self.layout.inside} | own
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __getitem__(self, index: int) -> C:
+        return cast(C, self.view(self.layout.template, int(index)))
+
+    @property
+    def all(self) -> C:
+        return cast(C, self.view(self.layout.template))
+
+    def view(self, component: Component, index: int | slice = slice(None)) -> Any:
+        """A stand-in for one of the template's components, whose attributes are those of the given runs."""
+        return _View(self, component, index)
+
+
+class _View:
+    def __init__(self, batch: Batch[Any], component: Component, index: int | slice) -> None:
+        vars(self)["_place"] = batch, component, index, batch.layout.prefixes[id(component)]
+
+    def __getattr__(self, name: str) -> Any:
+        batch, component, index, prefix = self._place
+        path = prefix + name
+        if path in batch.arrays:
+            return batch.arrays[path][index]
+        if path in batch.layout.inside:
+            return batch.records[path][index]
+        if name not in vars(component):
+            found = getattr(type(component), name)
+            return found.__get__(self) if hasattr(found, "__get__") else found
+        value = getattr(component, name)
+        if isinstance(value, Component):
+            return _View(batch, value, index)
+        if isinstance(value, PythonCall):
+            return batch.calls[path, index]
+        return value.value if isinstance(value, Fixed) else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        batch, _, index, prefix = self._place
+        path = prefix + name
+        if path in batch.arrays:
+            batch.arrays[path][index] = value
+        elif path in batch.layout.inside:
+            batch.records[path][index] = value
+        elif isinstance(getattr(self._place[1], name, None), PythonCall):
+            batch.calls[path, index] = value  # This reference keeps the address valid.
+            batch.records[path][index] = id(value)
+        else:
+            raise AttributeError(f"self.{name} cannot change: set it to a number or an array in __init__")
+
+
+def cell(run: Any, name: str) -> np.ndarray:
+    """The memory of one run's scalar or vector, as an array: the quick way for Python to reach it."""
+    batch, _, index, prefix = run._place
+    return batch.records[prefix + name][index : index + 1].reshape(-1)
+
+
+def one_run(runs: Any, index: int) -> Any:
+    """In `prepare`, the view of a single run."""
+    batch, component, _, _ = runs._place
+    return batch.view(component, index)

@@ -1,0 +1,54 @@
+"""Helpers for observations and actions, each of which is an index or a vector."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.core.typing.templates import infer_global
+
+from tdlab.compiler.inlining import call_template
+
+
+def by_kind(for_index: Callable[..., Any], for_vector: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that is one or the other, by its last argument, in Python and in compiled code."""
+
+    def either(*args: Any) -> Any:
+        return (for_vector if np.ndim(args[-1]) else for_index)(*args)
+
+    def chosen(args: Any) -> Callable[..., Any]:
+        return for_vector if isinstance(args[-1], types.Array) else for_index
+
+    class Call(call_template(either)):  # type: ignore[misc]
+        def generic(self, args: Any, keywords: Any) -> Any:
+            return call_template(chosen(args))(self.context).generic(args, keywords)
+
+        def get_impl_key(self, signature: Any) -> Any:
+            return chosen(signature.args)
+
+    infer_global(either, types.Function(Call))
+    return either
+
+
+def _index_is_finite(index: int) -> bool:
+    return True
+
+
+def _vector_is_finite(vector: np.ndarray) -> bool:
+    total = 0.0
+    for d in range(len(vector)):
+        total += vector[d] * 0.0
+    return total == 0.0
+
+
+def _copy_index(rows: np.ndarray, row: int, index: int) -> None:
+    rows[row] = index
+
+
+def _copy_vector(rows: np.ndarray, row: int, vector: np.ndarray) -> None:
+    for d in range(len(vector)):
+        rows[row, d] = vector[d]
+
+
+all_finite = by_kind(_index_is_finite, _vector_is_finite)
+copy_member = by_kind(_copy_index, _copy_vector)  # rows[row] = member

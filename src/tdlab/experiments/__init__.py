@@ -1,0 +1,1 @@
+"""Training, simulating and comparing, and their results."""

@@ -1,0 +1,62 @@
+"""Training one agent."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from tdlab import checks
+from tdlab.agents.agent import Agent
+from tdlab.engine.driver import Budget, compile_loop
+from tdlab.engine.threads import worker_count
+from tdlab.experiments.job import Job
+from tdlab.experiments.result import Result
+from tdlab.experiments.running import checked_budget
+from tdlab.problems.resolve import resolve
+from tdlab.progress import Progress
+
+
+def train(
+    problem: Any,
+    agent: Agent,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    runs: int = 1,
+    seed: int = 0,
+    gamma: float | None = None,
+    max_episode_steps: int | None = None,
+    record: str | Sequence[str] = (),
+    every: int | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Result:
+    """Let an agent learn, in independent runs. Run i depends on `seed` and i alone.
+
+    Args:
+        problem: A built-in name, a Gymnasium id, instance or factory, an `MDP`, or a model or map file.
+        agent: Such as `Sarsa(alpha=0.5)`.
+        episodes: The budget of each run. Give this or `steps`.
+        steps: The budget of each run.
+        gamma: Overrides the problem's discount.
+        max_episode_steps: Overrides the problem's time limit.
+        record: Histories to keep in `result.history`. Snapshots: "weights", "v", "q", "greedy_return".
+            At each step: "observations", "actions", "rewards".
+        every: The episodes or steps between snapshots, and the steps in a bin of `result.rewards`.
+        workers: How many cores to use: by default, all.
+        progress: Whether long work shows a progress bar on a terminal.
+    """
+    found = resolve(problem, gamma, max_episode_steps)
+    budget = checked_budget(found, episodes, steps)
+    job = Job.checked(found, agent, seed, record, every)
+    result = run_job(job, range(checks.whole("runs", runs)), budget, worker_count(workers), progress)
+    result.warn()
+    return result
+
+
+def run_job(job: Job, runs: range, budget: Budget, workers: int, progress: bool) -> Result:
+    batch = job.start(runs, budget)
+    compile_loop(batch)
+    start = time.perf_counter()
+    with Progress(f"{job.agent} on {job.problem.name}", progress) as bar:
+        snapshots = job.advance(batch, budget, workers, bar)
+    return Result(job, batch, budget, snapshots, job.snapshot_points(budget), time.perf_counter() - start)

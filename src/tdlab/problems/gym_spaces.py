@@ -1,0 +1,71 @@
+"""Gymnasium's spaces as ours."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tdlab.problems.spaces import Continuous, Finite, Product, Space
+
+MAX_STATES = 2**31 - 1
+MAX_DIMENSIONS = 1024
+UNBOUNDED = 1e30  # Environments write infinity as the largest float32 too.
+SUPPORTED = "Discrete, MultiDiscrete, MultiBinary, Box, and Tuple or Dict of those"
+
+
+def _parts(space: Any) -> list[Any]:
+    return [space[key] for key in sorted(space.keys())] if isinstance(space, spaces.Dict) else list(space)
+
+
+def _ranges(starts: np.ndarray, counts: np.ndarray) -> range | Product:
+    if np.ndim(counts) == 0:
+        return range(int(starts), int(starts + counts))
+    return Product(tuple(map(_ranges, starts, counts)))
+
+
+def _labels(space: Any) -> Any:
+    """All members of a space, or None if it is continuous."""
+    if isinstance(space, spaces.Discrete):
+        return _ranges(np.asarray(space.start), np.asarray(space.n))
+    if isinstance(space, spaces.MultiDiscrete):
+        return _ranges(space.start, space.nvec)
+    if isinstance(space, spaces.MultiBinary):
+        return _ranges(np.zeros(space.shape, int), np.full(space.shape, 2))
+    if isinstance(space, spaces.Box):
+        return None
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        parts = tuple(_labels(part) for part in _parts(space))
+        return None if any(part is None for part in parts) else Product(parts)
+    raise ValueError(f"the space {space} is not supported: tdlab takes {SUPPORTED}")
+
+
+def leaves(space: Any) -> Iterator[tuple[float, float, bool]]:
+    """For each number in a member of the space: its least and greatest value, and whether it is discrete."""
+    if isinstance(space, spaces.Box):
+        yield from ((low, high, False) for low, high in zip(space.low.flat, space.high.flat, strict=True))
+    elif isinstance(space, range):
+        yield space[0], space[-1], True
+    elif isinstance(space, Product | spaces.Tuple | spaces.Dict):
+        for part in space.parts if isinstance(space, Product) else _parts(space):
+            yield from leaves(part)
+    else:
+        yield from leaves(_labels(space))
+
+
+def from_gymnasium(space: Any, kind: str) -> Space:
+    """`kind` is "state" or "action"."""
+    labels = _labels(space)
+    if kind == "action" and isinstance(space, spaces.Dict | spaces.Tuple):
+        raise ValueError(f"the action space {space} is not supported: use Discrete, MultiDiscrete or Box")
+    if labels is not None:
+        size = labels.size if isinstance(labels, Product) else len(labels)
+        if size > (MAX_STATES if kind == "state" else 2**16):
+            raise ValueError(f"{space} has {size:.3g} {kind}s, too many to list: describe them as a Box")
+        return Finite(labels, kind)
+    if spaces.flatdim(space) > MAX_DIMENSIONS:
+        raise ValueError(
+            f"the space {space} has over {MAX_DIMENSIONS} dimensions: images need a deep RL library"
+        )
+    low, high, _ = np.array(list(leaves(space)), np.float64).T
+    return Continuous(np.where(low > -UNBOUNDED, low, -np.inf), np.where(high < UNBOUNDED, high, np.inf))

@@ -1,0 +1,121 @@
+"""Sampling a finite model, in constant time however many outcomes an action has."""
+
+import weakref
+
+import numpy as np
+
+from tdlab.compiler.component import Component, Floats, Integers, fixed, shared
+from tdlab.compiler.functions import kernel
+from tdlab.compiler.random import Random
+from tdlab.problems.mdp import MDP
+from tdlab.problems.simulator import Simulator
+
+
+@kernel
+def _build_aliases(pointers: Integers, keep: Floats, alias: Integers) -> None:
+    """Walker's alias method: top up each light entry from a heavy one. `keep` arrives as the probabilities."""
+    for row in range(len(pointers) - 1):
+        first, end = pointers[row], pointers[row + 1]
+        for entry in range(first, end):
+            keep[entry] *= end - first
+            alias[entry] = entry
+        heavy = first
+        for entry in range(first, end):
+            light = entry
+            # A heavy entry that has turned light is topped up at once if the scan has passed it.
+            while light <= entry and keep[light] < 1.0 and alias[light] == light:
+                while heavy < end and keep[heavy] <= 1.0:
+                    heavy += 1
+                if heavy == end:  # Only rounding is left.
+                    break
+                alias[light] = heavy
+                keep[heavy] -= 1.0 - keep[light]
+                light = heavy
+
+
+class Lottery(Component):
+    """Rows of entries with probabilities: row i has entries `pointers[i]` to `pointers[i + 1]`."""
+
+    def __init__(self, pointers: Integers, probabilities: Floats) -> None:
+        pointers = np.array(pointers, np.int64)
+        counts = np.diff(pointers)
+        keep, alias = np.ones(len(probabilities)), np.arange(len(probabilities))
+        even = probabilities == np.repeat(probabilities[pointers[:-1][counts > 0]], counts[counts > 0])
+        if not even.all():
+            keep[:] = probabilities
+            _build_aliases(pointers, keep, alias)
+        self.pointers, self.keep, self.alias = shared(pointers), shared(keep), shared(alias)
+
+    def draw(self, row: int, random: Random) -> int:
+        first = self.pointers[row]
+        place = random.uniform() * (self.pointers[row + 1] - first)
+        entry = first + int(place)
+        alias = self.alias[entry]
+        return entry if place - int(place) < self.keep[entry] else alias
+
+
+class _Outcomes(Component):
+    """A model's arrays as the simulator reads them. If no action has two outcomes, they are indexed by row."""
+
+    def __init__(self, model: MDP) -> None:
+        counts = np.diff(model.pointers)
+        certain = bool(counts.max() <= 1)
+        ends = model.terminal[model.successors] | (False if model.ends is None else model.ends)
+        rewards = model.outcome_rewards
+        if rewards is None:
+            rewards = np.repeat(model.rewards.ravel(), counts)
+        picked = np.minimum(model.pointers[:-1], len(ends) - 1) if certain else slice(None)
+        self.certain = fixed(certain)
+        self.successors = shared(model.successors[picked], np.int32)
+        self.rewards = shared(rewards[picked])
+        self.ends = shared(ends[picked])
+        self.largest_reward = float(max(self.rewards.max(), -self.rewards.min()))
+        self.lottery = (
+            Lottery(np.arange(2), np.ones(1)) if certain else Lottery(model.pointers, model.probabilities)
+        )
+
+    def draw(self, row: int, random: Random) -> int:
+        return row if self.certain else self.lottery.draw(row, random)
+
+
+_outcomes: weakref.WeakKeyDictionary[MDP, _Outcomes] = weakref.WeakKeyDictionary()
+
+
+class ModelSimulator(Simulator):
+    def __init__(self, model: MDP) -> None:
+        super().__init__(model.state_space, model.action_space, masked=model.available is not None)
+        if model not in _outcomes:
+            _outcomes[model] = _Outcomes(model)
+        self.outcomes = _outcomes[model]
+        self.state = 0
+        self.action_count = fixed(len(model.actions))
+        self.starts = shared(np.flatnonzero(model.start))
+        self.start_lottery = Lottery(np.array([0, len(self.starts)]), model.start[self.starts])
+        # What a model lacks is a constant here, and so costs nothing in a step.
+        self.hides = fixed(model.observed is not None)
+        self.observed = shared([] if model.observed is None else model.observed, np.int64)
+        self.is_noisy = fixed(model.reward_noise is not None)
+        self.noise = shared([] if model.reward_noise is None else model.reward_noise.ravel(), np.float64)
+        self.largest_reward = self.outcomes.largest_reward + float(self.noise.max(initial=0))
+        self.available = fixed(
+            shared(np.ones((1, len(model.actions))) if model.available is None else model.available, bool)
+        )
+
+    def reset(self) -> None:
+        self.enter(self.starts[self.start_lottery.draw(0, self.random) if len(self.starts) > 1 else 0])
+
+    def step(self, action: int) -> tuple[float, bool, bool]:
+        row = self.state * self.action_count + action
+        outcome = self.outcomes.draw(row, self.random)
+        reward = self.outcomes.rewards[outcome]
+        if self.is_noisy:
+            reward += self.noise[row] * self.random.normal()
+        terminated = self.outcomes.ends[outcome]
+        self.enter(self.outcomes.successors[outcome])
+        return reward, terminated, False
+
+    def enter(self, state: int) -> None:
+        self.state = state
+        self.observation = self.observed[state] if self.hides else state
+        if self.is_masked:
+            self.allowed = self.available[state]

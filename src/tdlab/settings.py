@@ -1,0 +1,69 @@
+"""Immutable, keyword-only settings that check themselves when made."""
+
+import dataclasses
+import inspect
+from typing import Any, Self, dataclass_transform
+
+from tdlab import checks
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Settings:
+    """Each annotated attribute of a subclass is a setting."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True, repr=False)(cls)
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        for name in given:
+            checks.one_of(f"{cls.__name__} setting", name, cls.setting_names())
+        return super().__new__(cls)
+
+    def __post_init__(self) -> None:
+        # Every class checks the settings that it adds, so none can forget to call `super`.
+        for cls in reversed(type(self).__mro__):
+            if "check" in vars(cls):
+                vars(cls)["check"](self)
+
+    def check(self) -> None:
+        """Raise `ValueError` or `TypeError` for a wrong setting."""
+
+    def keep(self, name: str, value: Any) -> None:
+        """In `check`, store the clean form of a setting."""
+        object.__setattr__(self, name, value)
+
+    @classmethod
+    def setting_names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+
+    def changed_settings(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        values = {field.name: (getattr(self, field.name), field.default) for field in fields}
+        return {name: value for name, (value, default) in values.items() if not _same(value, default)}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some settings changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def __repr__(self) -> str:
+        positional = [
+            name
+            for name, parameter in inspect.signature(type(self).__init__).parameters.items()
+            if parameter.kind is not parameter.KEYWORD_ONLY
+        ]
+        shown = [
+            _short(value) if name in positional else f"{name}={_short(value)}"
+            for name, value in self.changed_settings().items()
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _same(value: Any, default: Any) -> bool:
+    return not hasattr(value, "__array__") and value == default
+
+
+def _short(value: Any) -> str:
+    if getattr(value, "ndim", 0):
+        return f"<{'×'.join(map(str, value.shape))} array>"
+    return repr(value).removesuffix(".0")

@@ -1,0 +1,39 @@
+"""What an agent is told before a run: the problem's spaces, a clock and a random stream."""
+
+from typing import Any
+
+from tdlab.compiler.component import Component, Floats
+from tdlab.compiler.random import Random
+from tdlab.problems.problem import Problem
+
+
+class Clock(Component):
+    """How far a run has come. While an agent handles a step, that step already counts, and its episode does not."""
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self.episodes = 0
+        self.episode_start = 0
+        self.last_error = 0.0  # Of the latest update; the loop watches it for divergence.
+
+    def time(self) -> int:
+        """Steps taken in this episode."""
+        return self.steps - self.episode_start
+
+
+class Watcher(Component):
+    """Is told of each update. This one ignores them, and so compiles to nothing."""
+
+    def update(self, weights: Floats, S: int, A: int, old: float, target: float, alpha: float) -> None:
+        pass
+
+
+class Task:
+    def __init__(self, problem: Problem, watcher: Watcher | None = None) -> None:
+        self.problem = problem
+        self.gamma = float(problem.gamma)
+        self.action_count = len(problem.actions)  # The length of an action, where it is a vector.
+        self.clock = Clock()
+        self.random = Random("agent")
+        self.watcher = watcher or Watcher()
+        self.encoders: list[Any] = []  # Of the value functions made so far.

@@ -1,0 +1,1 @@
+"""Value functions, and the features that they stand on."""

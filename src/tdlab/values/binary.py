@@ -1,0 +1,46 @@
+"""Linear functions of binary features, of which the same number are active in every state."""
+
+import numpy as np
+
+from tdlab.compiler.component import Floats, Integers, filled, fixed
+from tdlab.compiler.rows import sum_rows
+from tdlab.task import Task
+from tdlab.values.function import Encoder, ValueFunction
+
+
+class BinaryEncoder(Encoder):
+    size: int  # The number of features.
+    active_count: int
+
+    def active(self, S: int) -> Integers:
+        """The indices of the features that are 1 at S, no two alike."""
+        raise NotImplementedError
+
+    def value_function(self, task: Task, outputs: int, initial: float = 0.0) -> ValueFunction:
+        return BinaryLinear(task, self, outputs, initial)
+
+
+class BinaryLinear(ValueFunction):
+    """q(s, a) is the sum of w[i, a] over the features i that are active in s."""
+
+    encoder: BinaryEncoder
+
+    def __init__(self, task: Task, encoder: BinaryEncoder, outputs: int, initial: float) -> None:
+        super().__init__(task, encoder, outputs)
+        self.w = fixed(filled((encoder.size, outputs), initial / encoder.active_count))
+        self.sums = fixed(np.zeros(outputs))
+        self.step_scale = 1 / encoder.active_count
+
+    def values(self, S: int) -> Floats:
+        sum_rows(self.w, self.encoder.active(S), self.sums)
+        return self.sums
+
+    def value(self, S: int, A: int) -> float:
+        total = 0.0
+        for i in self.encoder.active(S):
+            total += self.w[i, A]
+        return total
+
+    def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:
+        for i in self.encoder.active(S):
+            into[i, A] += scale

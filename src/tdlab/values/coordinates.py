@@ -1,0 +1,70 @@
+"""Features of a state's coordinates, within bounds. A finite state has coordinates too."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tdlab import checks
+from tdlab.compiler.component import Floats
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Continuous
+from tdlab.task import Task
+from tdlab.values.function import Encoder, Features
+from tdlab.values.listed import listed
+
+
+def coordinates(problem: Problem) -> Floats:
+    """A vector for each finite state: its row and column on a grid, and otherwise the numbers in its label."""
+    states = problem.observations
+    assert not isinstance(states, Continuous)
+    checks.fits_in_memory(f"listing {len(states):,} states", 300.0 * len(states), "use a table")
+    if problem.grid is not None:
+        return np.stack(np.divmod(np.arange(len(states), dtype=float), problem.grid.width), axis=1)
+    labels = np.array(list(states.labels), dtype=object)
+    if not all(isinstance(part, int | float | np.number) for part in labels.flat):
+        raise ValueError(
+            f"these features need states that are numbers, and {problem.name}'s are not: use a table"
+        )
+    return labels.astype(float).reshape(len(states), -1)
+
+
+class CoordinateFeatures(Features):
+    bounds: Sequence[tuple[float, float] | None] | None = None
+
+    def check(self) -> None:
+        if self.bounds is None:
+            return
+        is_one_pair = len(self.bounds) == 2 and all(isinstance(end, int | float) for end in self.bounds)
+        pairs = [self.bounds] if is_one_pair else self.bounds
+        self.keep("bounds", tuple(None if pair is None else _checked_pair(pair) for pair in pairs))
+
+    def vector_encoder(self, low: Floats, high: Floats, remember: int) -> Encoder:
+        """The encoder of vectors within these finite bounds."""
+        raise NotImplementedError
+
+    def encoder(self, task: Task, remember: int = 2) -> Encoder:
+        states = task.problem.observations
+        if isinstance(states, Continuous):
+            return self.vector_encoder(*self._bounds(task.problem, states.low, states.high), remember)
+        points = coordinates(task.problem)
+        low, high = self._bounds(task.problem, points.min(axis=0), points.max(axis=0))
+        return listed(self.vector_encoder(low, high, 1), points)
+
+    def _bounds(self, problem: Problem, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+        if self.bounds is not None:
+            if len(self.bounds) != len(low):
+                raise ValueError(f"bounds has {len(self.bounds)} pairs, and {problem.name} needs {len(low)}")
+            low, high = np.array([pair or own for pair, *own in zip(self.bounds, low, high, strict=True)]).T
+        if unbounded := np.flatnonzero(~np.isfinite(high - low)).tolist():
+            raise ValueError(
+                f"{problem.name} has no bounds in dimensions {unbounded}: give the range that matters, "
+                f"as in features={type(self).__name__}(bounds=[(low, high), ...])"
+            )
+        return low, np.where(high > low, high, low + 1)
+
+
+def _checked_pair(pair: object) -> tuple[float, float]:
+    if not isinstance(pair, Sequence | np.ndarray) or len(pair) != 2:
+        raise ValueError(f"bounds must hold one (low, high) pair for each dimension, not {pair!r}")
+    low = checks.number("a lower bound", pair[0])
+    return low, checks.number("an upper bound", pair[1], low, above=True)

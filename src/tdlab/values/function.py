@@ -1,0 +1,105 @@
+"""The interface between agents and representations."""
+
+from typing import Any
+
+import numpy as np
+
+from tdlab.compiler.component import Component, Floats, fixed, per_step
+from tdlab.problems.problem import Problem
+from tdlab.settings import Settings
+from tdlab.task import Task
+
+WHOLE_EPISODE = 0  # For `remember`: keep every encoding since `forget`.
+
+
+class Encoder(Component):
+    """Turns an observation into an integer S that stands for it, during the next `remember` encodings."""
+
+    def encode(self, observation: Any) -> int:
+        raise NotImplementedError
+
+    def anticipate(self, observation: Any) -> None:
+        """A hint that this observation is the next to be encoded. It never changes a result."""
+
+    def forget(self) -> None:
+        """Let go of all encodings. An agent that remembers whole episodes calls this when one begins."""
+
+    def value_function(self, task: Task, outputs: int, initial: float = 0.0) -> "ValueFunction":
+        """A new function of these encodings, with one value for each output: an action's, or the state's."""
+        raise NotImplementedError
+
+
+class RingEncoder(Encoder):
+    """An encoder of vectors that stores its encodings. S is a row of `rows`, and the oldest row is reused."""
+
+    def __init__(self, dimensions: int, remember: int, width: int, dtype: Any) -> None:
+        whole_episode = remember == WHOLE_EPISODE
+        self.rows = per_step(width, dtype=dtype) if whole_episode else np.zeros((remember + 1, width), dtype)
+        self.free = 0  # The next row to use.
+        self.anticipated = fixed(np.full(dimensions, np.nan))  # The vector whose encoding it already holds.
+
+    def encode(self, observation: Floats) -> int:
+        is_ready = True
+        for d in range(len(self.anticipated)):
+            is_ready &= self.anticipated[d] == observation[d]
+        if not is_ready:
+            self.fill(observation, self.rows[self.free])
+        S = self.free
+        self.free = S + 1 if len(self.rows) > S + 1 else 0
+        self.anticipated[0] = np.nan
+        return S
+
+    def anticipate(self, observation: Floats) -> None:
+        self.fill(observation, self.rows[self.free])
+        self.anticipated = observation
+
+    def forget(self) -> None:
+        self.free = 0
+        self.anticipated[0] = np.nan
+
+    def fill(self, observation: Any, row: np.ndarray) -> None:
+        raise NotImplementedError
+
+
+class ValueFunction(Component):
+    """Values of encoded states, differentiable in the weights `w`, which always have two axes."""
+
+    w: Floats
+
+    def __init__(self, task: Task, encoder: Encoder, outputs: int) -> None:
+        self.encoder, self.outputs = encoder, outputs
+        self.clock, self.watcher = task.clock, task.watcher
+        task.encoders.append(encoder)
+        self.step_scale = 1.0  # What turns the α of an agent's settings into the step on the weights.
+
+    def encode(self, observation: Any) -> int:
+        return self.encoder.encode(observation)
+
+    def values(self, S: int) -> Floats:
+        """All outputs at S. The array is valid until this function's next call."""
+        raise NotImplementedError
+
+    def value(self, S: int, A: int) -> float:
+        return self.values(S)[A]
+
+    def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:
+        """into ← into + scale ∇q(S, A), where `into` has the shape of `w`: the weights, a trace or a buffer."""
+        raise NotImplementedError
+
+    def learn(self, S: int, A: int, target: float, alpha: float) -> None:
+        """w ← w + α [target − q(S, A)] ∇q(S, A)"""
+        old = self.value(S, A)
+        self.add_gradient(self.w, S, A, alpha * self.step_scale * (target - old))
+        self.clock.last_error = target - old
+        self.watcher.update(self.w, S, A, old, target, alpha)
+
+
+class Features(Settings):
+    """How observations are represented."""
+
+    def encoder(self, task: Task, remember: int = 2) -> Encoder:
+        raise NotImplementedError
+
+    def default_alpha(self, problem: Problem) -> float:
+        """A step size that learns with this representation."""
+        raise NotImplementedError

@@ -1,0 +1,54 @@
+"""One value for each state and action."""
+
+import numpy as np
+
+from tdlab.compiler.component import Floats, Integers, filled, fixed
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Finite
+from tdlab.task import Task
+from tdlab.values.binary import BinaryEncoder
+from tdlab.values.function import Encoder, Features, ValueFunction
+
+
+class Table(Features):
+    """A table, the default for a finite problem."""
+
+    def encoder(self, task: Task, remember: int = 2) -> Encoder:
+        states = task.problem.observations
+        if not isinstance(states, Finite):
+            raise ValueError(f"a table needs finite states, unlike {task.problem.name}'s: use TileCoding()")
+        return StateIndex(len(states))
+
+    def default_alpha(self, problem: Problem) -> float:
+        return 0.1
+
+
+class StateIndex(BinaryEncoder):
+    """S is the state's own index. Seen as features, it is one-hot."""
+
+    def __init__(self, states: int) -> None:
+        self.size, self.active_count = states, 1
+        self.only = fixed(np.zeros(1, np.int64))
+
+    def encode(self, observation: int) -> int:
+        return observation
+
+    def active(self, S: int) -> Integers:
+        self.only[0] = S
+        return self.only
+
+    def value_function(self, task: Task, outputs: int, initial: float = 0.0) -> ValueFunction:
+        return TableFunction(task, self, outputs, initial)
+
+
+class TableFunction(ValueFunction):
+    def __init__(self, task: Task, encoder: StateIndex, outputs: int, initial: float) -> None:
+        super().__init__(task, encoder, outputs)
+        self.w = fixed(filled((encoder.size, outputs), initial))
+        self.step_scale = fixed(1.0)
+
+    def values(self, S: int) -> Floats:
+        return self.w[S]
+
+    def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:
+        into[S, A] += scale
