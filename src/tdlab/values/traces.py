@@ -1,0 +1,266 @@
+"""Eligibility traces (Sutton & Barto, chapter 12): a value function with a vector z in the shape of its weights."""
+
+import math
+
+import numpy as np
+
+from tdlab.compiler.component import Floats, filled, fixed
+from tdlab.compiler.functions import outline
+from tdlab.task import Task, Watcher
+from tdlab.values.binary import BinaryLinear
+from tdlab.values.function import ValueFunction
+from tdlab.values.table import TableFunction
+
+NEGLIGIBLE = 2.0**-32  # A sparse trace is dropped once it has decayed by this factor since its last visit.
+RESCALE = 2.0**-16  # Updates are put off until the traces have decayed by this factor. It costs as many bits.
+
+
+def is_binary(function: ValueFunction) -> bool:
+    """Whether each value is a sum of weights, one for each active feature, as in a table."""
+    return type(function) in (TableFunction, BinaryLinear)
+
+
+def traced(task: Task, function: ValueFunction, decay: float) -> "Traced":
+    """`function` with a trace, to be used in its place.
+
+    Between two decays, only one state may be marked. `decay` bounds their factor, and so the memory needed.
+    """
+    return SparseTraced(task, function, decay) if is_binary(function) else DenseTraced(task, function)
+
+
+class Traced(ValueFunction):
+    def __init__(self, task: Task, function: ValueFunction) -> None:
+        super().__init__(task, function.encoder, function.outputs)
+        self.function = function
+        self.step_scale = getattr(function.step_scale, "value", function.step_scale)
+
+    def accumulate(self, S: int, A: int, scale: float) -> None:
+        """z ← z + scale ∇q(S, A)"""
+        raise NotImplementedError
+
+    def accumulate_all(self, S: int, scales: Floats) -> None:
+        """z ← z + Σₐ scales[a] ∇q(S, a)"""
+        for a in range(len(scales)):
+            self.accumulate(S, a, scales[a])
+
+    def replace(self, S: int, A: int, others: float) -> None:
+        """zᵢ ← 1 for the binary features of S and A. Those of S and another action are multiplied by `others`."""
+        raise NotImplementedError
+
+    def dot(self, S: int, A: int) -> float:
+        """zᵀ∇q(S, A)"""
+        raise NotImplementedError
+
+    def decay(self, factor: float) -> None:
+        """z ← factor z"""
+        raise NotImplementedError
+
+    def clear(self) -> None:
+        """z ← 0"""
+        self.decay(0.0)
+
+    def move(self, step: float) -> None:
+        """w ← w + step z, where `step` is such as αδ, with the α of an agent's settings."""
+        raise NotImplementedError
+
+    def move_at(self, S: int, A: int, step: float) -> None:
+        """w ← w + step ∇q(S, A), likewise."""
+        self.function.add_gradient(self.function.w, S, A, step * self.step_scale)
+
+    def learn(self, S: int, A: int, target: float, alpha: float) -> None:
+        """w ← w + α [target − q(S, A)] z"""
+        old = self.value(S, A)
+        self.move(alpha * (target - old))
+        self.report(S, A, old, target, alpha)
+
+    def report(self, S: int, A: int, old: float, target: float, alpha: float) -> None:
+        """Tell the clock and the watcher of an update that has been made."""
+        self.clock.last_error = target - old
+        self.watcher.update(self.watched_weights(), S, A, old, target, alpha)
+
+    def watched_weights(self) -> Floats:
+        return self.function.w
+
+    def traces(self) -> Floats:
+        """In Python: z, in the shape of `w`."""
+        raise NotImplementedError
+
+
+class DenseTraced(Traced):
+    """For any differentiable function: each operation passes over all the weights."""
+
+    def __init__(self, task: Task, function: ValueFunction) -> None:
+        super().__init__(task, function)
+        weights = getattr(function.w, "value", function.w)
+        self.z, self.gradient = np.zeros(weights.shape), np.zeros(weights.shape)
+        if weights is not function.w:
+            self.z, self.gradient = fixed(self.z), fixed(self.gradient)
+
+    @property
+    def w(self) -> Floats:  # type: ignore[override]
+        return self.function.w
+
+    def traces(self) -> Floats:
+        return self.z
+
+    def values(self, S: int) -> Floats:
+        return self.function.values(S)
+
+    def value(self, S: int, A: int) -> float:
+        return self.function.value(S, A)
+
+    def accumulate(self, S: int, A: int, scale: float) -> None:
+        self.function.add_gradient(self.z, S, A, scale)
+
+    def replace(self, S: int, A: int, others: float) -> None:
+        self.clock.last_error = np.nan  # Agents refuse replacing traces for such a function.
+
+    def dot(self, S: int, A: int) -> float:
+        self.function.add_gradient(self.gradient, S, A, 1.0)
+        z, gradient, total = self.z.flat, self.gradient.flat, 0.0
+        for i in range(self.z.size):
+            total += z[i] * gradient[i]
+            gradient[i] = 0.0
+        return total
+
+    def decay(self, factor: float) -> None:
+        z = self.z.flat
+        for i in range(self.z.size):
+            z[i] = factor * z[i] if abs(z[i]) > 1e-150 else 0.0  # Subnormal numbers are very slow.
+
+    def move(self, step: float) -> None:
+        w, z = self.function.w.flat, self.z.flat
+        step *= self.step_scale
+        for i in range(self.z.size):
+            w[i] += step * z[i]
+
+
+class SparseTraced(Traced):
+    """For binary features: a step costs in proportion to the active features, however many traces are live.
+
+    All traces decay alike, so they are stored as z = scale × u, and a decay changes `scale` alone. A move adds
+    step × scale to `moved`. A feature's weights catch up, by u × (what was moved meanwhile), when they are next
+    needed. Each live feature has a slot; slot 0 stands for all others, and its u stays zero.
+    """
+
+    function: BinaryLinear
+
+    def __init__(self, task: Task, function: ValueFunction, decay: float) -> None:
+        super().__init__(task, function)
+        encoder = self.function.encoder
+        lifetime = math.log(NEGLIGIBLE * RESCALE) / math.log(decay) if 0 < decay < 1 else decay * encoder.size
+        slots = 1 + min(encoder.size, (math.ceil(lifetime) + 2) * encoder.active_count)
+        self.slot_of = np.zeros(encoder.size, np.uint32)
+        self.feature = np.zeros(slots, np.uint32)
+        self.u = fixed(np.zeros((slots, function.outputs)))
+        self.applied = np.zeros(slots)  # How much of `moved` the weights already hold.
+        self.freshness = np.zeros(slots)  # What u would be for a trace of 1 at the last visit.
+        self.live = 0
+        self.scale, self.moved = 1.0, 0.0
+        self.is_watched = fixed(type(task.watcher) is not Watcher)
+        self.shown = function.w if type(task.watcher) is not Watcher else fixed(filled((1, 1), 0))
+
+    @property
+    def w(self) -> Floats:  # type: ignore[override]
+        """In Python: the weights, with all moves made. Reading them changes nothing."""
+        if not np.any(self.live):
+            return self.function.w
+        return self._added(self.function.w.copy(), np.asarray(self.moved)[..., None] - self.applied)
+
+    def traces(self) -> Floats:
+        return self._added(np.zeros(self.function.w.shape), np.asarray(self.scale)[..., None])
+
+    def _added(self, total: Floats, factors: Floats) -> Floats:
+        slots = np.arange(self.feature.shape[-1])
+        places = np.nonzero((slots > 0) & (slots <= np.asarray(self.live)[..., None]))
+        factors = np.broadcast_to(factors, self.feature.shape)[places]
+        total[*places[:-1], self.feature[places]] += self.u[places] * factors[:, None]
+        return total
+
+    def watched_weights(self) -> Floats:
+        # A copy, since catching up earlier would round differently, and watching must not change a run.
+        if self.is_watched:
+            for slot in range(1, self.live + 1):
+                i, owed = self.feature[slot], self.moved - self.applied[slot]
+                for a in range(self.u.shape[1]):
+                    self.shown[i, a] = self.function.w[i, a] + self.u[slot, a] * owed
+        return self.shown
+
+    def values(self, S: int) -> Floats:
+        for i in self.function.encoder.active(S):
+            self.catch_up(i, self.slot_of[i])
+        return self.function.values(S)
+
+    def value(self, S: int, A: int) -> float:
+        total = 0.0
+        for i in self.function.encoder.active(S):
+            slot = self.slot_of[i]
+            total += self.function.w[i, A] + self.u[slot, A] * (self.moved - self.applied[slot])
+        return total
+
+    def catch_up(self, i: int, slot: int) -> None:
+        owed = self.moved - self.applied[slot]
+        self.applied[slot] = self.moved
+        for a in range(self.u.shape[1]):
+            self.function.w[i, a] += self.u[slot, a] * owed
+
+    def visit(self, i: int, unit: float) -> int:
+        """The slot of feature i, whose u may now change."""
+        slot = np.int64(self.slot_of[i])
+        is_new = slot == 0
+        self.live += is_new
+        slot = self.live if is_new else slot
+        self.slot_of[i], self.feature[slot], self.freshness[slot] = slot, i, unit
+        self.catch_up(i, slot)  # type: ignore[arg-type]
+        return slot  # type: ignore[return-value]
+
+    def accumulate(self, S: int, A: int, scale: float) -> None:
+        unit = 1 / self.scale
+        for i in self.function.encoder.active(S):
+            self.u[self.visit(i, unit), A] += scale * unit
+
+    def accumulate_all(self, S: int, scales: Floats) -> None:
+        unit = 1 / self.scale
+        for i in self.function.encoder.active(S):
+            slot = self.visit(i, unit)
+            for a in range(self.u.shape[1]):
+                self.u[slot, a] += scales[a] * unit
+
+    def replace(self, S: int, A: int, others: float) -> None:
+        unit = 1 / self.scale
+        for i in self.function.encoder.active(S):
+            slot = self.visit(i, unit)
+            for a in range(self.u.shape[1]):
+                self.u[slot, a] = unit if a == A else others * self.u[slot, a]
+
+    def dot(self, S: int, A: int) -> float:
+        total = 0.0
+        for i in self.function.encoder.active(S):
+            total += self.u[self.slot_of[i], A]
+        return total * self.scale
+
+    def move(self, step: float) -> None:
+        self.moved += step * self.step_scale * self.scale
+
+    def decay(self, factor: float) -> None:
+        self.scale *= factor
+        if not RESCALE < self.scale < 1 / RESCALE:
+            self.rescale()
+
+    @outline
+    def rescale(self) -> None:
+        """Make all moves, drop the negligible traces, and start again from scale 1."""
+        kept, scale = 0, self.scale
+        for slot in range(1, self.live + 1):
+            i, freshness = self.feature[slot], self.freshness[slot] * scale
+            self.catch_up(i, slot)
+            stays = freshness > NEGLIGIBLE
+            place = kept + 1
+            kept += stays
+            for a in range(self.u.shape[1]):
+                trace = self.u[slot, a] * scale
+                self.u[slot, a] = 0.0
+                self.u[place, a] = trace if stays else 0.0
+            self.slot_of[i] = place if stays else 0
+            self.feature[place], self.freshness[place], self.applied[place] = i, freshness, 0.0
+        self.live, self.scale, self.moved = kept, 1.0, 0.0
