@@ -52,18 +52,18 @@ class Settings:
             for name, parameter in inspect.signature(type(self).__init__).parameters.items()
             if parameter.kind is not parameter.KEYWORD_ONLY
         ]
-        shown = [
-            _short(value) if name in positional else f"{name}={_short(value)}"
+        parts = [
+            shown(value) if name in positional else f"{name}={shown(value)}"
             for name, value in self.changed_settings().items()
         ]
-        return f"{type(self).__name__}({', '.join(shown)})"
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 
 def _same(value: Any, default: Any) -> bool:
     return not hasattr(value, "__array__") and value == default
 
 
-def _short(value: Any) -> str:
+def shown(value: Any) -> str:
     if getattr(value, "ndim", 0):
         return f"<{'×'.join(map(str, value.shape))} array>"
     return repr(value).removesuffix(".0")

@@ -54,6 +54,11 @@ class Learned:
         """A value function that has, in each run, that run's weights."""
         task = Task(self.problem)
         function = self.features.encoder(task, remember=1).value_function(task, self.outputs(name))
+        blank = function.w.value if isinstance(function.w, Fixed) else function.w
+        if self.weights[name].shape[1:] != blank.shape:
+            raise ValueError(
+                f"these weights have the shape {self.weights[name].shape[1:]}, and {self.features} needs {blank.shape}"
+            )
         weights = each(self.weights[name])
         function.w = fixed(weights) if isinstance(function.w, Fixed) else weights
         return function
@@ -136,6 +141,10 @@ class Learned:
     def has_policy(self) -> bool:
         return "Q" in self.weights
 
+    @property
+    def has_values(self) -> bool:
+        return "Q" in self.weights or "V" in self.weights
+
 
 class LearnedPolicy(Policy):
     """One run's policy. `mask` marks the allowed actions, where the problem has no model that says so."""
@@ -149,7 +158,7 @@ class LearnedPolicy(Policy):
             action = self._choices[self.observations.index(observation)]
         else:
             action = self.learned.actions(self.learned.internal(observation), self._checked(mask))[0, 0]
-        return self.actions.labels[action] if isinstance(self.actions, Finite) else action
+        return self.actions.labels[action] if isinstance(self.actions, Finite) else self.actions.shown(action)
 
     @functools.cached_property
     def _choices(self) -> np.ndarray:

@@ -80,6 +80,8 @@ class Continuous:
     low: NDArray[np.float64]
     high: NDArray[np.float64]
     names: tuple[str, ...] | None = None
+    shape: tuple[int, ...] | None = None  # As the environment takes a member, if not flat.
+    dtype: str = "float64"
 
     def __len__(self) -> int:
         return len(self.low)
@@ -90,6 +92,11 @@ class Continuous:
         if vector.shape != self.low.shape or not np.isfinite(vector).all():
             raise ValueError(f"expected {len(self)} finite numbers, not {value!r}")
         return vector
+
+    def shown(self, vector: NDArray[np.float64]) -> NDArray[Any]:
+        """An action as its environment accepts it."""
+        shape = self.low.shape if self.shape is None else self.shape
+        return np.clip(vector, self.low, self.high).astype(self.dtype).reshape(shape)
 
 
 def _leaves(label: Any) -> Iterator[Any]:

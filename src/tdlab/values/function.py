@@ -65,6 +65,7 @@ class ValueFunction(Component):
     """Values of encoded states, differentiable in the weights `w`, which always have two axes."""
 
     w: Floats
+    is_linear = True
 
     def __init__(self, task: Task, encoder: Encoder, outputs: int) -> None:
         self.encoder, self.outputs = encoder, outputs
