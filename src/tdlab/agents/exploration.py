@@ -1,9 +1,11 @@
 """Ways to choose an action from its values while learning."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from tdlab.agents.actors import Actor
 from tdlab.agents.schedules import Rate
 from tdlab.compiler.component import Component, Floats, Mask, fixed
 from tdlab.compiler.functions import inline
@@ -24,6 +26,36 @@ class Behaviour(Component):
     def probabilities(self, S: int, values: Floats, mask: Mask) -> Floats:
         """π(· | S), valid until the next call."""
         raise NotImplementedError
+
+    def act(self, observation: Any, S: int, values: Floats, mask: Mask) -> int:
+        """`choose`, for rules that may also follow a `Given` policy, which needs the observation itself."""
+        return self.choose(S, values, mask)
+
+    def expected(self, observation: Any, S: int, values: Floats, mask: Mask) -> float:
+        """Σₐ π(a | S) values[a]"""
+        return _dot(self.probabilities(S, values, mask), values)
+
+
+@inline
+def _dot(pi: Floats, values: Floats) -> float:
+    total = 0.0
+    for a in range(len(pi)):
+        total += pi[a] * values[a]
+    return total
+
+
+class Given(Behaviour):
+    """A fixed policy, whatever the values are."""
+
+    def __init__(self, task: Task, actor: Actor) -> None:
+        super().__init__(task)
+        self.actor = actor
+
+    def act(self, observation: Any, S: int, values: Floats, mask: Mask) -> int:
+        return self.actor.act(observation, mask)
+
+    def expected(self, observation: Any, S: int, values: Floats, mask: Mask) -> float:
+        return _dot(self.actor.probabilities(observation, mask), values)
 
 
 class EpsilonGreedy(Behaviour):
@@ -51,6 +83,13 @@ class EpsilonGreedy(Behaviour):
         for a in range(len(self.pi)):
             self.pi[a] = mask[a] * (explored + exploited * (not values[a] < best))
         return self.pi
+
+    def expected(self, observation: Any, S: int, values: Floats, mask: Mask) -> float:
+        epsilon, total, allowed = self.epsilon.at(S, 0), 0.0, 0
+        for a in range(len(self.pi)):
+            total += values[a] if mask[a] else 0.0
+            allowed += mask[a]
+        return (1 - epsilon) * maximum(values, mask) + epsilon / allowed * total
 
 
 @inline

@@ -1,30 +1,27 @@
-"""Sarsa, one-step and n-step (Sutton & Barto, sections 6.4, 7.2, 10.1 and 10.2)."""
+"""Sarsa: one-step, n-step and with traces (Sutton & Barto, sections 6.4, 7.2, 10.1, 10.2 and 12.7)."""
 
 from typing import Any
 
-from tdlab import checks
-from tdlab.agents.agent import Control
+from tdlab.agents.bootstrapping import OnPolicyControl, WithSteps, WithTraces
 from tdlab.agents.rule import Rule
-from tdlab.agents.window import MAX_N, Window
 from tdlab.compiler.component import Mask
 from tdlab.task import Task
 
 
-class Sarsa(Control):
+class Sarsa(WithTraces, WithSteps, OnPolicyControl):
     """On-policy TD control: learns the values of the policy that it follows, exploration included.
 
     Q(S, A) ← Q(S, A) + α [R + γ Q(S′, A′) − Q(S, A)]
 
     Args:
         n: How many rewards the target holds before it bootstraps.
+        lam: λ, for Sarsa(λ).
+        trace: "replacing" (the default for tables and binary features), "accumulating" (the default
+            otherwise), "clearing", or "dutch" for true online Sarsa(λ).
+        policy: Follow this fixed policy, such as "random", and estimate its action values.
     """
 
     name = "sarsa"
-
-    n: int = 1
-
-    def check(self) -> None:
-        self.keep("n", checks.whole("n", self.n, high=MAX_N))
 
     def rule(self, task: Task) -> Rule:
         return SarsaRule(self, task)
@@ -32,41 +29,26 @@ class Sarsa(Control):
 
 class SarsaRule(Rule):
     def __init__(self, agent: Sarsa, task: Task) -> None:
-        self.Q = agent.action_values(task, remember=agent.n + 1)
-        self.alpha = agent.step_size(task, self.Q)
-        self.policy = agent.behaviour(task, self.Q)
-        self.window = Window(agent.n)
-        self.gamma, self.n = task.gamma, agent.n
-        self.t = 0
+        Q = agent.action_values(task, remember=agent.n + 1)
+        self.backup = agent.n_step(task, Q) if agent.lam is None else agent.traces(task, Q)
+        self.Q = self.backup.Q
+        self.policy = agent.behaviour(task, Q)
+        self.S = self.A = 0
 
     def begin(self, observation: Any, mask: Mask) -> int:
-        S = self.Q.encode(observation)
-        A = self.policy.choose(S, self.Q.values(S), mask)
-        self.t = 0
-        self.window.store(0, 0.0, S, A)
-        return A
+        self.backup.restart()
+        self.S = self.Q.encode(observation)
+        self.A = self.policy.act(observation, self.S, self.Q.values(self.S), mask)
+        return self.A
 
     def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> int:
-        Q = self.Q
-        t = self.t = self.t + 1
-        S, A, rest = 0, 0, 0.0
+        S_next, A_next, rest = 0, 0, 0.0
         if not terminated:
-            S = Q.encode(observation)
-            values = Q.values(S)
-            A = self.policy.choose(S, values, mask)
-            rest = values[A]
-        self.window.store(t, R, S, A)
-
-        # τ is the time whose estimate is updated. When the episode ends, all that still wait are.
-        tau = t - self.n
-        if tau >= 0:
-            self.update(tau, t, rest)
-        if terminated or truncated:
-            for waiting in range(tau + 1 if tau >= 0 else 0, t):
-                self.update(waiting, t, rest)
-        return A
-
-    def update(self, tau: int, t: int, rest: float) -> None:
-        S, A = self.window.S(tau), self.window.A(tau)
-        G = self.window.discounted_return(tau, t, self.gamma, rest)
-        self.Q.learn(S, A, G, self.alpha.visit(S, A))
+            S_next = self.Q.encode(observation)
+            values = self.Q.values(S_next)
+            A_next = self.policy.act(observation, S_next, values, mask)
+            rest = values[A_next]
+        # Q(S, A) ← Q(S, A) + α [R + γ Q(S′, A′) − Q(S, A)]
+        self.backup.step(self.S, self.A, R, rest, terminated or truncated, 1.0)
+        self.S, self.A = S_next, A_next
+        return A_next
