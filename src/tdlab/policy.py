@@ -1,13 +1,16 @@
 """Policies, as users call them and as planners and learners read them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tdlab import checks
+from tdlab.problems import validation
 from tdlab.problems.problem import Problem
-from tdlab.problems.spaces import Finite, Space
+from tdlab.problems.spaces import Finite, Space, as_label
 
 
 class Policy:
@@ -48,12 +51,173 @@ class TablePolicy(Policy):
     def table(self) -> NDArray[np.float64]:
         return (np.arange(len(self.actions)) == self.choices[:, None]) * 1.0
 
+    def __repr__(self) -> str:
+        return f"<policy: an action for each of {len(self.observations):,} states>"
+
+
+class StochasticPolicy(Policy):
+    """A table of π(a | s). Called, it draws an action."""
+
+    observations: Finite
+    actions: Finite
+
+    def __init__(self, observations: Finite, actions: Finite, table: NDArray[np.float64]) -> None:
+        self.observations, self.actions, self._table = observations, actions, table
+        self._random = np.random.default_rng(0)
+
+    def __call__(self, observation: Any) -> Any:
+        return self.actions.labels[self._random.choice(len(self.actions), p=self.probabilities(observation))]
+
+    def probabilities(self, observation: Any) -> NDArray[np.float64]:
+        return self._table[self.observations.index(observation)]
+
+    @property
+    def table(self) -> NDArray[np.float64]:
+        return self._table
+
+    def __repr__(self) -> str:
+        return f"<policy: probabilities for each of {len(self.observations):,} states>"
+
+
+class StepPolicy(Policy):
+    """A policy for each step of a finite horizon: `policy(observation, step)`, or `policy[step]`."""
+
+    observations: Finite
+    actions: Finite
+
+    def __init__(self, observations: Finite, actions: Finite, choices: NDArray[np.integer]) -> None:
+        self.observations, self.actions, self.choices = observations, actions, choices  # (steps, states)
+
+    def __len__(self) -> int:
+        return len(self.choices)
+
+    def __getitem__(self, step: int) -> TablePolicy:
+        return TablePolicy(self.observations, self.actions, self.choices[step])
+
+    def __call__(self, observation: Any, step: int | None = None) -> Any:
+        return self._at(step)(observation)
+
+    def probabilities(self, observation: Any, step: int | None = None) -> NDArray[np.float64]:
+        return self._at(step).probabilities(observation)
+
+    @property
+    def table(self) -> NDArray[np.float64]:
+        return self._at(None).table
+
+    def _at(self, step: int | None) -> TablePolicy:
+        if step is None:
+            raise ValueError(
+                "this policy changes with the step: call policy(state, step), or pick one with policy[step]"
+            )
+        return self[checks.whole("step", step, 0, len(self) - 1)]
+
+    def __repr__(self) -> str:
+        return f"<policy: an action for each of {len(self.observations):,} states at {len(self):,} steps>"
+
 
 def policy_table(policy: Any, problem: Problem, name: str = "policy") -> NDArray[np.float64]:
-    """π(a | s) as a checked (observations, actions) array, from any way of stating a finite policy."""
-    assert isinstance(problem.observations, Finite) and isinstance(problem.actions, Finite)
-    if isinstance(policy, Policy):
-        return policy.table
-    if isinstance(policy, Mapping):
-        raise NotImplementedError
-    return np.asarray(policy, np.float64)
+    """π(a | s) as a checked (observations, actions) array, from any way of stating a finite policy.
+
+    None and "random" are uniform over the available actions. A mapping or a function gives, for each state,
+    an action or a mapping of actions to probabilities. A vector holds actions, or their indices
+    where the actions' labels are not numbers. Whatever is said of a terminal state is ignored.
+    """
+    states, actions, model = problem.observations, problem.actions, problem.model
+    if not (isinstance(states, Finite) and isinstance(actions, Finite)):
+        raise TypeError(f"{name} cannot be a table: the states or actions of {problem.name} are continuous")
+    S, A = len(states), len(actions)
+    live = np.ones(S, bool) if model is None else ~model.terminal[:S]
+    allowed = np.ones((S, A), bool) if model is None or model.available is None else model.available[:S]
+    if policy is None or isinstance(policy, str):
+        checks.one_of(name, "random" if policy is None else policy, ["random"])
+        table = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1)
+    elif isinstance(policy, Policy):
+        table = _fitted(policy, states, actions, name)
+    elif isinstance(policy, Mapping):
+        given = {states.index(state): choice for state, choice in policy.items()}
+        if missing := [s for s in np.flatnonzero(live) if s not in given]:
+            raise ValueError(f"{name} has no action for state {states.labels[missing[0]]!r}")
+        table = _tabulate(given.__getitem__, states, actions, live, name)
+    elif callable(policy):
+        table = _tabulate(lambda s: policy(states.labels[s]), states, actions, live, name)
+    else:
+        table = _from_array(policy, states, actions, live, name)
+    table[~live] = np.arange(A) == 0
+    return _checked(table, allowed | ~live[:, None], states, actions, name)
+
+
+def _fitted(policy: Policy, states: Finite, actions: Finite, name: str) -> Any:
+    """The table of a policy that may have been made for another problem."""
+    if not (isinstance(policy.observations, Finite) and isinstance(policy.actions, Finite)):
+        raise ValueError(f"{name} was made for a continuous problem, and this one is finite")
+    table = np.array(policy.table, np.float64)
+    if table.shape != (len(states), len(actions)):
+        raise ValueError(
+            f"{name} was made for {table.shape[0]:,} states and {table.shape[1]:,} actions, "
+            f"but this problem has {len(states):,} and {len(actions):,}"
+        )
+    for axis, (theirs, ours) in enumerate([(policy.observations, states), (policy.actions, actions)]):
+        if theirs.labels is ours.labels or theirs.labels == ours.labels:
+            continue
+        try:
+            table = table.take([theirs.index(label) for label in ours.labels], axis)
+        except ValueError as error:
+            # A model and its Gymnasium environment differ only in that the latter numbers the labels.
+            if range(len(ours)) not in (theirs.labels, ours.labels):
+                raise ValueError(f"{name} was made for another problem: to it, {error}") from None
+    return table
+
+
+def _tabulate(
+    choose: Callable[[int], Any], states: Finite, actions: Finite, live: NDArray[np.bool_], name: str
+) -> NDArray[np.float64]:
+    table = np.zeros((len(states), len(actions)))
+    for s in np.flatnonzero(live).tolist():
+        choice = choose(s)
+        if (again := choose(s)) is not choice and as_label(again) != as_label(choice):
+            raise ValueError(
+                f"{name} gave {choice!r} and then {again!r} in state {states.labels[s]!r}: "
+                "to act at random, return a mapping of actions to probabilities"
+            )
+        try:
+            for action, chance in choice.items() if isinstance(choice, Mapping) else [(choice, 1.0)]:
+                table[s, actions.index(action)] = chance
+        except ValueError as error:
+            raise ValueError(f"{name}, in state {states.labels[s]!r}: {error}") from None
+    return table
+
+
+def _from_array(policy: Any, states: Finite, actions: Finite, live: NDArray[np.bool_], name: str) -> Any:
+    S, A = len(states), len(actions)
+    if not isinstance(policy, Sequence) and not hasattr(policy, "__array__"):
+        raise TypeError(
+            f"{name} must be a policy, a table, a list of actions, a mapping or a function, "
+            f"not {type(policy).__name__}" + (": pass its .policy" if hasattr(policy, "policy") else "")
+        )
+    entries = policy if isinstance(policy, Sequence) else np.asarray(policy)
+    shape = entries.shape if isinstance(entries, np.ndarray) else (len(entries),)
+    if shape not in ((S,), (S, A)):
+        raise ValueError(f"{name} must have the shape (states,) or (states, actions) = {(S, A)}, not {shape}")
+    first = entries[live.argmax()]
+    if len(shape) == 2 or (
+        isinstance(first, list | tuple | np.ndarray) and as_label(first) not in actions.labels
+    ):
+        return validation.shaped(name, entries, (S, A), "states, actions").astype(np.float64)
+    numbered = actions.labels == range(A) or not any(isinstance(label, Real) for label in actions.labels)
+    if numbered and isinstance(first, Real) and np.isin(np.asarray(entries)[live], range(A)).all():
+        return (np.asarray(entries)[:, None] == np.arange(A)) * 1.0
+    choices = list(entries)
+    return _tabulate(choices.__getitem__, states, actions, live, name)
+
+
+def _checked(
+    table: NDArray[np.float64], allowed: NDArray[np.bool_], states: Finite, actions: Finite, name: str
+) -> NDArray[np.float64]:
+    for s, a in np.argwhere(~(table >= 0) | ((table > 0) & ~allowed))[:1]:
+        place = f"action {actions.labels[a]!r} in state {states.labels[s]!r}"
+        fault = "but it is not available there" if table[s, a] > 0 else "which must be between 0 and 1"
+        raise ValueError(f"{name} gives {place} the probability {table[s, a]:g}, {fault}")
+    sums = table.sum(axis=1)
+    for s in np.flatnonzero(abs(sums - 1) > validation.SUM_TOLERANCE)[:1]:
+        raise ValueError(f"{name}'s probabilities in state {states.labels[s]!r} sum to {sums[s]:.9g}, not 1")
+    return table / sums[:, None]

@@ -1,0 +1,39 @@
+"""`tdlab solve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+METHODS = "auto, value-iteration, q-iteration, policy-iteration or modified-policy-iteration."
+
+
+def command(
+    problem: Annotated[str, Argument(help="A built-in name, a Gymnasium id, a model (.csv) or a map file.")],
+    gamma: Annotated[
+        float | None, Option(help="The discount, from 0 to 1. By default the problem's.")
+    ] = None,
+    method: Annotated[str, Option(help=METHODS)] = "auto",
+    tol: Annotated[float | None, Option(help="The largest error in any value. By default 1e-6.")] = None,
+    horizon: Annotated[int | None, Option(help="Count only this many steps.")] = None,
+    criterion: Annotated[str, Option(help="total, or average for the reward per step.")] = "total",
+    json: Annotated[bool, Option("--json", help="Print the whole solution as JSON.")] = False,
+    csv: Annotated[Path | None, Option(help="Write each state's values and action to this file.")] = None,
+    plot: Annotated[
+        Path | None, Option(help="Draw the values and policy in this file (.png, .svg, .pdf).")
+    ] = None,
+) -> None:
+    """Compute the optimal values and policy of a finite problem, with a guaranteed error."""
+    from tdlab.planning import report
+    from tdlab.planning.solve import solve
+
+    solution = solve(problem, gamma=gamma, method=method, tol=tol, horizon=horizon, criterion=criterion)
+    print(report.as_json(solution) if json else report.as_text(solution))
+    if csv is not None:
+        from tdlab.tables.write import write_csv
+
+        write_csv(csv, report.as_columns(solution))
+    if plot is not None:
+        from tdlab.plots import save
+
+        save(solution.plot().figure, plot)

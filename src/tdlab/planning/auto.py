@@ -1,0 +1,161 @@
+"""The default method: try what is cheapest, watch how it converges, and move on when it is slow.
+
+1. Modified policy iteration settles models that mix quickly in a few sweeps.
+2. In-place sweeps, ordered outward from the best states, settle models in which value flows one way.
+3. Policy iteration with exact evaluation settles the rest, and all small models.
+
+None of this is trusted: `bounds` certifies whatever comes out.
+"""
+
+import math
+
+import numpy as np
+
+from tdlab.planning import loops, policies
+from tdlab.planning.dynamics import (
+    EPS,
+    SMALL,
+    Backup,
+    Dynamics,
+    Indices,
+    Values,
+    for_loops,
+    largest,
+    span,
+    unsigned,
+)
+from tdlab.planning.graphs import Graph
+from tdlab.planning.watch import Watch
+
+POLICY_SWEEPS = 3  # Cheap in-place sweeps of the greedy policy, after each one over all actions.
+
+
+def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Values:
+    """Values that one more sweep would change by about `goal` at most, or as little as rounding allows."""
+    if len(dynamics.successors) <= SMALL:
+        return policy_iteration(dynamics, policies.that_ends(dynamics), goal, watch)
+    values, settled = np.zeros(dynamics.size), False
+    if dynamics.gamma < 1:
+        values, settled = _modified_policy_iteration(dynamics, goal, watch)
+    if not settled and dynamics.large and not _is_narrow(dynamics):
+        values, settled = _ordered_sweeps(dynamics, values, goal, watch)
+    if settled:
+        return values
+    return policy_iteration(
+        dynamics, policies.that_ends(dynamics, dynamics.backup(values).choices), goal, watch
+    )
+
+
+def _modified_policy_iteration(dynamics: Dynamics, goal: float, watch: Watch) -> tuple[Values, bool]:
+    """An error that all states share cancels in the bound, so only the span of the change has to fall."""
+    values = np.zeros(dynamics.size)
+    backup = dynamics.greedy(dynamics.rewards.copy())
+    allowance = 8 * span(backup.values)
+    while True:
+        change = span(backup.values - values)
+        goal = max(goal, 4 * EPS * largest(backup.values))
+        watch.tick(change, goal)
+        if change <= goal or change > allowance:
+            return backup.values, change <= goal
+        allowance = min(allowance / 2, 8 * change)
+        earlier = values, backup
+        values = _evaluate_partly(dynamics, backup, max(goal / 2, change / 30))
+        backup = dynamics.backup(values, earlier)
+
+
+def _evaluate_partly(dynamics: Dynamics, backup: Backup, goal: float) -> Values:
+    """Follow the greedy policy while that is still making headway."""
+    values, changes = backup.values, []
+    P, r = (
+        (None, None)
+        if dynamics.large
+        else (dynamics.matrix[backup.choices], dynamics.rewards[backup.choices])
+    )
+    while True:
+        new = dynamics.follow(values, backup.choices) if P is None else r + dynamics.gamma * (P @ values)
+        changes.append(span(new - values))
+        values = new
+        if not changes[-1] > goal or (len(changes) > 6 and changes[-1] > 0.75 * changes[-7]):
+            return values
+
+
+def _is_narrow(dynamics: Dynamics) -> bool:
+    """Whether exact evaluation is cheap: the states are few, or move only to their neighbours, as in a queue."""
+    if dynamics.size**2 <= 4 * len(dynamics.successors):
+        return True
+    sample = np.arange(0, len(dynamics.successors), len(dynamics.successors) // 1009 | 1)
+    sources = dynamics.pointers[dynamics.first].searchsorted(sample, side="right") - 1
+    return bool(abs(dynamics.successors[sample] - sources).max() <= 10)
+
+
+def _ordered_sweeps(dynamics: Dynamics, guess: Values, goal: float, watch: Watch) -> tuple[Values, bool]:
+    """Sweep in place from a pessimistic start, so that each state at once prefers the neighbours swept before."""
+    order, depth = _outward_order(dynamics, guess)
+    if depth < 2 * math.log(dynamics.size):  # Everything is near everything, so no order helps.
+        return guess, False
+    model = _renumbered(dynamics, order)
+    steps = dynamics.size if dynamics.gamma == 1 else 1 / (1 - dynamics.gamma)
+    worst = min(dynamics.best(dynamics.rewards).min(), 0.0 if dynamics.gamma == 1 else np.inf) * steps
+    values, choices = np.where(dynamics.terminal[order], 0.0, worst), unsigned(np.empty_like(order))
+    sweep, follow = loops.compiled(loops.sweep), loops.compiled(loops.follow)
+    settled = False
+    # About the cost of the few exact evaluations that would come next.
+    for _ in range(int(10 + min(dynamics.size / depth, 2 * depth))):
+        change = sweep(model, 1.0, values, choices, False)
+        enough = max(goal / 2, 4 * EPS * largest(values))
+        watch.tick(change, enough)
+        if settled := change <= enough:
+            break
+        for _ in range(POLICY_SWEEPS):
+            follow(model, 1.0, values, choices, values, 0, dynamics.size)
+    guess[order] = values
+    return guess, settled
+
+
+def _outward_order(dynamics: Dynamics, guess: Values) -> tuple[Indices, int]:
+    """The states by their distance from an end or else from the best of them, and the greatest distance."""
+    graph = Graph(dynamics)
+    best = guess >= guess.max() - 0.1 * span(guess) if dynamics.gamma < 1 else dynamics.terminal
+    if dynamics.gamma == 1 and (paying := dynamics.best(dynamics.rewards) > 0).any():
+        best = paying
+    order, distance, _ = graph.search(best)
+    if distance.max() == 0:  # Nothing enters them, as with walls.
+        order, distance, _ = graph.search(dynamics.terminal)
+    return np.concatenate([order, np.flatnonzero(distance < 0)], dtype=np.int32), int(distance.max())
+
+
+def _renumbered(dynamics: Dynamics, order: Indices) -> tuple[np.ndarray, ...]:
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order), dtype=order.dtype)
+    model = tuple(np.empty_like(array) for array in dynamics.arrays)
+    model[0][0] = model[1][0] = 0
+    loops.compiled(loops.renumber)(dynamics.arrays, dynamics.gamma, unsigned(order), unsigned(place), model)
+    return for_loops(*model)
+
+
+def policy_iteration(dynamics: Dynamics, choices: Indices, goal: float, watch: Watch) -> Values:
+    """Policy iteration that looks some sweeps ahead, as good news otherwise travels one state an iteration."""
+    values = policies.evaluate(dynamics, choices)
+    while True:
+        backup = dynamics.backup(values)
+        noise = policies.noise(dynamics, values)
+        gain = float((backup.values - backup.q[choices]).max())
+        enough = max(noise, goal if dynamics.large else 0.0)
+        watch.tick(gain, enough)
+        if gain <= enough:
+            return values
+        ahead = dynamics.backup(_look_ahead(dynamics, backup.values))
+        choices = policies.improve(dynamics, choices, ahead, noise / 2)
+        old, values = values, policies.evaluate(dynamics, choices)
+        if not (values - old).sum() > 0:  # Only rounding is left.
+            return old
+
+
+def _look_ahead(dynamics: Dynamics, values: Values) -> Values:
+    if dynamics.large:
+        dynamics.sweep_in_place(values)
+        dynamics.sweep_in_place(values, backward=True)
+    elif not dynamics.full:
+        for _ in range(8):
+            values = dynamics.best(dynamics.q(values))
+    return values

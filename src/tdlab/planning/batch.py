@@ -1,0 +1,174 @@
+"""The Markov chains of many policies at once, in plain NumPy, so that judging them costs no compilation."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tdlab.planning.dynamics import EPS, Indices, Layout, Mask, Values, entries_of, largest
+
+# Work is counted in edges followed. One takes as long as this many multiplications in a dense product:
+PRODUCTS_PER_EDGE = 40
+EDGES_PER_CALL = 3000  # And a step of any size takes as long as this many edges.
+
+
+class TooSlow(Exception):
+    """The answer would take more than moments."""
+
+
+@dataclass(frozen=True)
+class Chains:
+    """A node is a state that a run's policy can reach. What ends the episode has no edge."""
+
+    run: Indices  # (nodes,), ascending.
+    start: Values
+    rewards: Values
+    ending: Values  # The probability that the next step ends the episode.
+    sources: Indices  # (edges,)
+    targets: Indices
+    probabilities: Values
+
+    @classmethod
+    def of(cls, layout: Layout, policies: Any) -> "Chains":
+        """`policies` holds action indices (runs, observations) or probabilities (runs, observations, actions)."""
+        model, dynamics = layout.model, layout.dynamics
+        runs, (S, A) = len(policies), model.rewards.shape
+        policies = policies if model.observed is None else policies[:, model.observed]
+        table = policies if policies.ndim == 3 else policies[..., None] == np.arange(A)
+        node, action = np.nonzero((table * ~model.terminal[:, None]).reshape(-1, A))
+        weight, pair = table.reshape(-1, A)[node, action], node % S * A + action
+        if model.available is not None and not model.available.ravel()[pair].all():
+            raise ValueError("a policy takes an action that is not available")
+        rows = pair if layout.pairs is None else layout.pairs.searchsorted(pair)
+        pointers, entries = entries_of(dynamics.pointers, rows)
+        sources, successors = node.repeat(np.diff(pointers)), dynamics.successors[entries]
+        probabilities = dynamics.probabilities[entries] * weight.repeat(np.diff(pointers))
+        ends = dynamics.terminal[successors]
+        everything = cls(
+            np.arange(runs).repeat(S),
+            np.tile(model.start, runs),
+            np.bincount(node, weight * dynamics.rewards[rows], runs * S),
+            np.bincount(sources, probabilities * ends, runs * S),
+            sources[~ends],
+            (sources // S * S + successors)[~ends],
+            probabilities[~ends],
+        )
+        return everything.keeping(_closure(everything.start > 0, everything.sources, everything.targets))
+
+    @property
+    def size(self) -> int:
+        return len(self.run)
+
+    def keeping(self, nodes: Mask) -> "Chains":
+        """Only these nodes, and the edges between them."""
+        place, edges = nodes.cumsum() - 1, nodes[self.sources] & nodes[self.targets]
+        by_node = self.run[nodes], self.start[nodes], self.rewards[nodes], self.ending[nodes]
+        return Chains(
+            *by_node, place[self.sources[edges]], place[self.targets[edges]], self.probabilities[edges]
+        )
+
+    def reaching(self, nodes: Mask) -> Mask:
+        return _closure(nodes, self.targets, self.sources)
+
+    def by_run(self, by_node: Any, runs: int) -> Values:
+        return np.bincount(self.run, by_node, runs).astype(float)
+
+    def totals(self, rewards: Values, gamma: float, steps: int, budget: float) -> Values:
+        """Σ γᵗ Pᵗ r over t < steps, for each node, by the cheapest of three ways."""
+        if not self.size:
+            return rewards
+        chains = replace(self, probabilities=gamma * self.probabilities)
+        if (self.sources[1:] > self.sources[:-1]).all():
+            return chains._by_jumps(rewards, steps)
+        step_cost = len(self.sources) + EDGES_PER_CALL
+        squaring = self._product_cost * min(math.log2(steps) + 1, 20)
+        if squaring > budget or steps * step_cost < squaring:
+            return chains._by_steps(rewards, gamma, steps, int(budget / step_cost))
+        return chains._by_squaring(rewards, steps)
+
+    def rates(self, budget: float) -> Values:
+        """The long-run reward per step from each node."""
+        if 20 * self._product_cost > budget:
+            raise TooSlow
+        # Staying put half of the time changes no long-run share, and lets periodic chains settle.
+        power = (self._dense(self.probabilities) + np.eye(self._width)) / 2
+        for _ in range(64):
+            old, power = power, power @ power
+            power /= power.sum(axis=2, keepdims=True)
+            if (abs(power - old) <= 1e-9 * power + 1e-30).all():
+                break
+        return (power @ self._padded(self.rewards))[self.run, self._place, 0]
+
+    def _by_jumps(self, rewards: Values, steps: int) -> Values:
+        """Repeated squaring where no node has two edges, so that each power of P is one jump."""
+        jump, chance = np.arange(self.size), np.zeros(self.size)
+        jump[self.sources], chance[self.sources] = self.targets, self.probabilities
+        total = np.zeros(self.size)
+        while steps and chance.any():
+            if steps % 2:
+                total = rewards + chance * total[jump]
+            rewards, chance, jump = rewards + chance * rewards[jump], chance * chance[jump], jump[jump]
+            steps //= 2
+        return rewards if steps else total
+
+    def _by_squaring(self, rewards: Values, steps: int) -> Values:
+        power, block = self._dense(self.probabilities), self._padded(rewards)
+        total = np.zeros_like(block)
+        while steps and power.any():
+            if steps % 2:
+                total = block + power @ total
+            block, power = block + power @ block, power @ power
+            power[power < 1e-100] = 0  # Numbers that underflow are slow to multiply.
+            steps //= 2
+        return (block if steps else total)[self.run, self._place, 0]
+
+    def _by_steps(self, rewards: Values, gamma: float, steps: int, most: int) -> Values:
+        """Add one term after another, until each is γ times the last."""
+        total, term = np.zeros(self.size), rewards
+        for done in range(1, min(steps, most) + 1):
+            total += term
+            old, term = term, np.bincount(self.sources, self.probabilities * term[self.targets], self.size)
+            if done % 16 == 0 and largest(term - gamma * old) <= 4 * EPS * largest(rewards):
+                left = steps - done
+                term[abs(term) < 1e-11 * largest(rewards)] = 0  # These are dying away, not settled.
+                return total + term * (left if gamma == 1 else (1 - gamma**left) / (1 - gamma))
+        if steps > most:
+            raise TooSlow
+        return total
+
+    @cached_property
+    def _place(self) -> Indices:
+        """Each node's number within its run."""
+        return np.arange(self.size) - self.run.searchsorted(self.run)
+
+    @cached_property
+    def _width(self) -> int:
+        return int(self._place.max()) + 1
+
+    @property
+    def _product_cost(self) -> float:
+        return int(self.run[-1] + 1) * self._width**2 * (1 + self._width / PRODUCTS_PER_EDGE)
+
+    def _dense(self, probabilities: Values) -> Values:
+        width, place = self._width, self._place
+        cells = (self.run[self.sources] * width + place[self.sources]) * width + place[self.targets]
+        return np.bincount(cells, probabilities, (self.run[-1] + 1) * width**2).reshape(-1, width, width)
+
+    def _padded(self, by_node: Values) -> Values:
+        columns = np.zeros((self.run[-1] + 1, self._width, 1))
+        columns[self.run, self._place, 0] = by_node
+        return columns
+
+
+def _closure(nodes: Mask, sources: Indices, targets: Indices) -> Mask:
+    """`nodes` and all that they lead to."""
+    order = np.argsort(sources, kind="stable")
+    pointers = np.concatenate([[0], np.bincount(sources, minlength=len(nodes)).cumsum()])
+    found, frontier = nodes.copy(), np.flatnonzero(nodes)
+    while frontier.size:
+        reached = targets[order[entries_of(pointers, frontier)[1]]]
+        frontier = np.unique(reached[~found[reached]])
+        found[frontier] = True
+    return found

@@ -1,0 +1,131 @@
+"""Proofs of how far values are from the optimal ones, rounding included, however they were found."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tdlab.planning import auto, policies
+from tdlab.planning.dynamics import EPS, Dynamics, Indices, Values, largest
+from tdlab.planning.watch import Watch
+from tdlab.threads import in_parallel, split_rows
+
+TIE = 64 * EPS  # Of actions this close, relative to their value, the first is taken.
+
+
+class Answer(NamedTuple):
+    values: Values
+    choices: Indices
+    bound: float  # On |values - v*|.
+    q: Values | None = None  # Where the proof came upon it.
+    at_floor: bool = False  # Whether only rounding keeps the bound from being smaller.
+
+
+def goal_for(dynamics: Dynamics, tol: float) -> float:
+    """A change per sweep at which the bound is likely to be within `tol`."""
+    return tol * (0.9 * (1 - dynamics.gamma) if dynamics.gamma < 1 else 1e-4)
+
+
+def certify(dynamics: Dynamics, values: Values, watch: Watch) -> Answer:
+    if dynamics.gamma < 1:
+        return _by_contraction(dynamics, values)
+    gaps, errors = advantages(dynamics, values)
+    choices = policies.that_ends(dynamics, dynamics.greedy(gaps, TIE * abs(values)).choices)
+    try:
+        return Answer(values, choices, _by_steps(dynamics, values, gaps, errors, choices, watch))
+    except policies.Endless:  # The values are still too rough to tell a losing loop from a winning one.
+        return Answer(values, choices, np.inf)
+
+
+def _by_contraction(dynamics: Dynamics, values: Values) -> Answer:
+    """MacQueen's bounds: v* - Tv lies between the least and the greatest of (Tv - v) γ / (1 - γ)."""
+    gamma = dynamics.gamma
+    q, new, choices = dynamics.backup(values)
+    if len(q) <= 50_000:
+        choices = dynamics.greedy(q, TIE * abs(new)).choices
+    change = new - values
+    low, high = change.min() * gamma / (1 - gamma), change.max() * gamma / (1 - gamma)
+    shift = 0.0 if dynamics.terminal.any() else (low + high) / 2
+    rounding = gamma * policies.noise(dynamics, values) + EPS * largest(new) + np.max(dynamics.reward_error)
+    bound = max(high - shift, shift - low) + rounding / (1 - gamma) + 8 * EPS * max(high, -low)
+    q += shift
+    return Answer(new + shift, choices, float(bound), q)
+
+
+def advantages(dynamics: Dynamics, values: Values) -> tuple[Values, Values]:
+    """q(s, a) - v(s) for each row, and a bound on its rounding error.
+
+    It is summed from the differences v(s') - v(s), so the error follows their size, and not that of the values.
+    """
+    gaps, errors = np.empty((2, len(dynamics.rewards)))
+    own, lengths = values.repeat(dynamics.counts), dynamics.lengths
+
+    def work(rows: slice) -> None:
+        entries = slice(dynamics.pointers[rows.start], dynamics.pointers[rows.stop])
+        terms = values[dynamics.successors[entries]] - own[rows].repeat(lengths[rows])
+        terms *= dynamics.probabilities[entries]
+        rewards, decay = dynamics.rewards[rows], (1 - dynamics.gamma) * own[rows]
+        gaps[rows] = rewards - decay + dynamics.gamma * dynamics.row_sums(terms, rows)
+        errors[rows] = dynamics.rounding * dynamics.row_sums(abs(terms), rows)
+        errors[rows] += 3 * EPS * (abs(rewards) + abs(decay))
+
+    in_parallel(work, split_rows(dynamics.pointers, 2**16))
+    errors += dynamics.reward_error
+    return gaps, errors
+
+
+def _residual(gaps: Values, errors: Values, choices: Indices) -> float:
+    """An ε such that no row gains more than ε on the values, and no chosen row loses more."""
+    return float(max((gaps + errors).max(), (errors[choices] - gaps[choices]).max())) * (1 + 4 * EPS)
+
+
+def _by_steps(
+    dynamics: Dynamics, values: Values, gaps: Values, errors: Values, choices: Indices, watch: Watch
+) -> float:
+    """At γ=1, errors add up over the steps of an episode, so bound those.
+
+    Find τ that falls in expectation by 1 along each chosen row, and by advantage / ε along every other.
+    Then v + ετ is no less than its own backup, so no policy earns more. And the chosen policy ends within
+    τ steps on average, so it earns at least v - ετ.
+    """
+    residual = _residual(gaps, errors, choices)
+    if residual == 0:
+        return 0.0
+    live = ~dynamics.terminal.repeat(dynamics.counts)
+    falls = np.maximum(gaps + errors, -1e100 * residual) / residual
+    falls[choices] = 1
+    falls[~live] = 0
+    timed = dynamics.paying(falls, 2 * EPS * abs(falls))
+
+    def proves(steps: Values) -> bool:
+        return bool(np.add(*advantages(timed, steps)).max() <= 0)
+
+    # Where every step costs, the values themselves measure the time left.
+    cost = -dynamics.rewards[live].max(initial=-np.inf)
+    if cost > 1e-3 * -dynamics.rewards[choices].min() > 0 and proves(steps := values * (-1.5 / cost)):
+        return residual * float(steps.max())
+    steps = auto.optimise(dynamics.paying(falls + live / 2), 0.25, watch)
+    return residual * float(steps.max()) if proves(steps) else np.inf
+
+
+def refine(dynamics: Dynamics, rough: Answer, watch: Watch) -> Answer:
+    """Get as near to the optimal values as floating point allows.
+
+    With the advantages as its rewards, a model has the same best policies, and its values are the errors of
+    the rough ones. These are small, so they can be found to many more decimal places.
+    """
+    values, choices = rough.values, rough.choices
+    for _ in range(4):
+        shaped = dynamics.paying(*advantages(dynamics, values))
+        correction = auto.policy_iteration(shaped, choices, 0.0, watch)
+        gaps, errors = advantages(shaped, correction)
+        choices = policies.that_ends(dynamics, dynamics.greedy(gaps).choices)
+        values = values + correction
+        residual = _residual(gaps, errors, choices)
+        floor = max(errors[choices].max(), EPS * policies.noise(dynamics, values))
+        if (at_floor := residual <= 100 * floor) and largest(correction) <= 1e-3 * largest(values):
+            break
+    if dynamics.gamma < 1:
+        bound = residual / (1 - dynamics.gamma)
+    else:
+        bound = _by_steps(dynamics, values, gaps, errors, choices, watch)
+    return Answer(values, choices, bound + EPS * largest(values), at_floor=at_floor and bound < np.inf)

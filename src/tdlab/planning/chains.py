@@ -1,0 +1,71 @@
+"""Markov chains: the one that a policy makes of a model, and what it earns in the long run."""
+
+import numpy as np
+
+from tdlab.planning import linear
+from tdlab.planning.dynamics import EPS, Dynamics, Values, entries_of, largest
+from tdlab.planning.graphs import recurrent_classes
+from tdlab.problems.arrays import Rows, expectation
+
+
+def chain_of(dynamics: Dynamics, weights: Values) -> Dynamics:
+    """The chain of the policy that takes each row with the probability in `weights`."""
+    rows = np.flatnonzero(weights)
+    if len(rows) == dynamics.size:
+        return dynamics.keeping(rows)
+    pointers, entries = entries_of(dynamics.pointers, rows)
+    probabilities = dynamics.probabilities[entries] * weights[rows].repeat(np.diff(pointers))
+    owned = rows.searchsorted(dynamics.first)
+    mixture = Rows(owned, rows, weights[rows])
+    rounding = (2 * int(dynamics.counts.max()) + 4) * EPS
+    return Dynamics(
+        np.arange(dynamics.size + 1, dtype=np.int32),
+        pointers[owned],
+        dynamics.successors[entries],
+        probabilities,
+        expectation(mixture, dynamics.rewards[rows]),
+        dynamics.terminal,
+        dynamics.gamma,
+        reward_error=rounding * expectation(mixture, abs(dynamics.rewards[rows])),
+        inherited_rounding=rounding,
+    )
+
+
+class LongRun:
+    """Long-run averages of any chain, periodic or with several recurrent classes.
+
+    One state of each class is its anchor. A class's average is what is earned between two visits to the anchor,
+    divided by the time between them.
+    """
+
+    def __init__(self, chain: Dynamics) -> None:
+        self.chain, self.classes = chain, recurrent_classes(chain)
+        # The most visited state keeps the time between visits short, and so the equations well conditioned.
+        visits = linear.solver(_transposed(chain), 1 - 1e-9, np.zeros(chain.size, bool))(np.ones(chain.size))
+        recurrent = np.flatnonzero(self.classes >= 0)
+        recurrent = recurrent[np.argsort(-visits[recurrent], kind="stable")]
+        self.anchors = np.zeros(chain.size, bool)
+        self.anchors[recurrent[np.unique(self.classes[recurrent], return_index=True)[1]]] = True
+        self.until_anchor = linear.solver(chain.matrix, 1.0, self.anchors)
+        self.steps = self.until_anchor(np.ones(chain.size))
+
+    def average(self, rewards: Values) -> Values:
+        """The long-run mean of `rewards` from each state."""
+        rates = np.where(self.anchors, self.until_anchor(rewards) / self.steps, 0.0)
+        if np.ptp(rates[self.anchors]) == 0:
+            return np.full(self.chain.size, rates[self.anchors][0])
+        return np.where(self.anchors, rates, self.until_anchor(self.chain.matrix @ rates))
+
+    def differential(self, gain: Values) -> Values:
+        """The total of reward minus `gain` from each state. Its own long-run mean is zero."""
+        values = np.where(self.anchors, 0.0, self.until_anchor(self.chain.rewards - gain))
+        return values - self.average(values)
+
+    def signs(self) -> Values:
+        """The sign of each recurrent state's gain, which is 0 if rounding could explain it."""
+        gain, scale = self.average(self.chain.rewards), self.average(abs(self.chain.rewards))
+        return np.sign(gain) * (abs(gain) > scale * self.chain.rounding * min(largest(self.steps), 1e6))
+
+
+def _transposed(chain: Dynamics) -> object:
+    return chain.matrix.T if isinstance(chain.matrix, np.ndarray) else chain.matrix.T.tocsr()

@@ -1,0 +1,107 @@
+"""Running a method until its error is proven to be within the tolerance."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tdlab import checks
+from tdlab.planning import auto, bounds, policies
+from tdlab.planning.bounds import Answer
+from tdlab.planning.dynamics import Dynamics, Values, largest, span
+from tdlab.planning.episodic import Reduction
+from tdlab.planning.textbook import Sweep
+from tdlab.planning.watch import Watch
+
+DEFAULT_TOL = 1e-6
+
+
+class Tolerance:
+    """The caller's `tol`. Left out, it gives way to the rounding floor of very large values."""
+
+    def __init__(self, tol: float | None) -> None:
+        self.given = tol is not None
+        self.value = DEFAULT_TOL if tol is None else checks.number("tol", tol, 0, above=True)
+
+    def require(self, bound: float, values: Values, at_floor: bool) -> None:
+        if bound <= self.value:
+            return
+        size = largest(values[np.isfinite(values)])
+        if at_floor and not self.given and bound <= 1e-6 * size:
+            return
+        if not np.isfinite(bound):
+            raise ValueError(
+                "no error bound can be proven: some states are left so rarely that rounding hides it; "
+                "use a gamma below 1, or a horizon"
+            )
+        raise ValueError(
+            f"tol={self.value:g} cannot be guaranteed: with values up to {size:.3g}, "
+            f"{'rounding stops' if at_floor else 'the solver stalls with'} the error bound at {bound:.3g}; raise tol"
+        )
+
+
+@dataclass
+class History:
+    """The sweeps of a textbook method, in terms of the original model."""
+
+    sweeps: list[Sweep] = field(default_factory=list)
+
+    def add(self, sweep: Sweep, reduction: Reduction) -> None:
+        values = reduction.original_values(sweep.values)
+        size = (len(self.sweeps) + 1) * 4 * (values.nbytes + (0 if sweep.q is None else sweep.q.nbytes))
+        checks.fits_in_memory("the kept sweeps", size, "leave out keep_sweeps")
+        q = None if sweep.q is None else reduction.original_q(sweep.q)
+        self.sweeps.append(Sweep(values, reduction.original_choices(sweep.choices), q))
+
+
+def by_auto(dynamics: Dynamics, tol: Tolerance, watch: Watch) -> Answer:
+    values = auto.optimise(dynamics, bounds.goal_for(dynamics, tol.value), watch)
+    return _finish(dynamics, bounds.certify(dynamics, values, watch), tol, watch)
+
+
+def by_sweeps(
+    sweeps: Iterator[Sweep],
+    swept: Reduction,
+    merged: Reduction,
+    tol: Tolerance,
+    watch: Watch,
+    history: History | None,
+    period: int | None = 1,
+) -> Answer:
+    """Stop `sweeps` of one reduction when their values pass the proof on the other.
+
+    Only one sweep in each `period` looks at all actions. None: the method stops by itself.
+    """
+    dynamics = merged.dynamics
+    goal = bounds.goal_for(dynamics, tol.value) if dynamics.gamma < 1 else tol.value
+
+    def certify(sweep: Sweep) -> Answer:
+        values = merged.reduced_values(swept.original_values(sweep.values))
+        return bounds.certify(dynamics, values, Watch("Checking", 2**60))
+
+    change, old = np.inf, None
+    for count, sweep in enumerate(sweeps):
+        if history is not None:
+            history.add(sweep, swept)
+        if old is not None:
+            tested = period is not None and (count - 1) % period == 0
+            if tested or period is None:
+                change = largest(sweep.values - old)
+            floor = policies.noise(dynamics, sweep.values) / 4
+            watch.tick(change, max(goal, floor))
+            if tested and change <= max(goal, floor):
+                answer = certify(sweep)
+                if answer.bound <= tol.value or change <= floor:
+                    return _finish(dynamics, answer, tol, watch)
+                goal = change * min(max(tol.value / answer.bound, 1e-3), 0.5)
+        old = sweep.values
+    return _finish(dynamics, certify(sweep), tol, watch)
+
+
+def _finish(dynamics: Dynamics, answer: Answer, tol: Tolerance, watch: Watch) -> Answer:
+    if not np.isfinite(span(answer.values)):
+        raise ValueError("the values are too large for floating point: scale the rewards down")
+    if not answer.bound <= tol.value:
+        answer = bounds.refine(dynamics, answer, watch)
+    tol.require(answer.bound, answer.values, answer.at_floor)
+    return answer

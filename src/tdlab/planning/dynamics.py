@@ -1,0 +1,266 @@
+"""A model as the solvers read it, and its Bellman backups."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab.planning import loops
+from tdlab.problems.mdp import MDP
+from tdlab.threads import in_parallel, split_rows
+
+Values = NDArray[np.float64]
+Indices = NDArray[np.integer]
+Mask = NDArray[np.bool_]
+
+EPS = 2.0**-52
+SMALL = 20_000  # Up to this many entries, a solve is over before compiled code could be loaded.
+DENSE = 40_000  # Up to this many cells, a dense matrix is quicker than a sparse one.
+BLOCK = 2**18  # The entries that one thread takes at a time.
+
+
+class Backup(NamedTuple):
+    q: Values  # For each row.
+    values: Values  # The best q of each state.
+    choices: Indices  # The row that attains it.
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """Each state owns one or more rows, one for each action that it allows. A policy chooses a row for each.
+
+    Every row is a distribution over states: an outcome that ends the episode leads to a terminal state.
+    The exception is the rows of terminal states, which may be empty, pay nothing, and whose value is always 0.
+    """
+
+    first: Indices  # (states + 1,): the first row of each state.
+    pointers: Indices  # (rows + 1,): the first entry of each row.
+    successors: NDArray[np.int32]
+    probabilities: Values
+    rewards: Values  # (rows,)
+    terminal: Mask
+    gamma: float
+    reward_error: Values | float = 0.0  # How far rewards derived from another model's may be off.
+    inherited_rounding: float = 0.0  # The same for probabilities, relative to their size.
+
+    @property
+    def size(self) -> int:
+        return len(self.terminal)
+
+    @cached_property
+    def counts(self) -> Indices:
+        """How many rows each state has."""
+        return self.first[1:] - self.first[:-1]
+
+    @property
+    def lengths(self) -> Indices:
+        return self.pointers[1:] - self.pointers[:-1]
+
+    @property
+    def owner(self) -> Indices:
+        """The state of each row."""
+        return np.repeat(np.arange(self.size, dtype=np.int32), self.counts)
+
+    @cached_property
+    def rounding(self) -> float:
+        """A bound on the relative error of an expectation over one row, its own sum's error included."""
+        return (2 * int(self.lengths.max()) + 6) * EPS + self.inherited_rounding
+
+    @cached_property
+    def full(self) -> bool:
+        """Whether every row lists every state in order, so that the probabilities are a dense matrix."""
+        return len(self.successors) == len(self.rewards) * self.size and bool(
+            (self.lengths == self.size).all()
+            and (self.successors.reshape(-1, self.size) == np.arange(self.size, dtype=np.int32)).all()
+        )
+
+    @cached_property
+    def large(self) -> bool:
+        """Whether sweeps are worth compiling."""
+        return len(self.successors) > SMALL and not self.full
+
+    @cached_property
+    def matrix(self) -> Any:
+        """p(s' | row), dense or sparse."""
+        shape = len(self.rewards), self.size
+        if self.full:
+            return self.probabilities.reshape(shape)
+        if shape[0] * shape[1] <= DENSE:
+            cells = np.repeat(np.arange(shape[0]) * shape[1], self.lengths) + self.successors
+            return np.bincount(cells, self.probabilities, shape[0] * shape[1]).reshape(shape)
+        from scipy import sparse
+
+        return sparse.csr_array((self.probabilities, self.successors, self.pointers), shape=shape)
+
+    @cached_property
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return for_loops(self.first, self.pointers, self.successors, self.probabilities, self.rewards)
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """Runs of states, for threads to share."""
+        return split_rows(self.pointers[self.first], BLOCK)
+
+    def paying(self, rewards: Values, error: Values | float = 0.0) -> "Dynamics":
+        """The same transitions with other rewards."""
+        other = dataclasses.replace(self, rewards=rewards, reward_error=error)
+        vars(other).update({name: vars(self)[name] for name in ("full", "matrix") if name in vars(self)})
+        return other
+
+    def q(self, values: Values) -> Values:
+        """r + γ Σ p(s') v(s') for each row."""
+        return self.rewards + self.gamma * (self.matrix @ values)
+
+    def best(self, q: Values) -> Values:
+        return np.maximum.reduceat(q, self.first[:-1])
+
+    def first_where(self, rows: Mask) -> Indices:
+        """Each state's first row among `rows`, of which it must have one."""
+        found = np.flatnonzero(rows)
+        return found[found.searchsorted(self.first[:-1])].astype(self.first.dtype)
+
+    def greedy(self, q: Values, margin: Values | float = 0.0) -> Backup:
+        """Each state's best q, and its first row within `margin` of that."""
+        best = self.best(q)
+        return Backup(q, best, self.first_where(~(q < (best - margin).repeat(self.counts))))
+
+    def backup(self, values: Values, earlier: tuple[Values, Backup] | None = None) -> Backup:
+        """One sweep of value iteration.
+
+        Given earlier values and their backup, which is used up, rows that cannot have become best may be
+        passed over. Their q is then only an upper bound.
+        """
+        if not self.large:
+            return self.greedy(self.q(values))
+        if earlier is None:
+            rise, q, choices = np.inf, np.zeros(len(self.rewards)), self.first[:-1].copy()
+        else:
+            rise, q, choices = self.gamma * (values - earlier[0]).max(), earlier[1].q, earlier[1].choices
+        best, improve = np.empty(self.size), loops.compiled(loops.improve)
+        arguments = self.arrays, self.gamma, values, rise, q, best, unsigned(choices)
+        in_parallel(lambda block: improve(*arguments, block.start, block.stop), self.blocks)
+        return Backup(q, best, choices)
+
+    def follow(self, values: Values, choices: Indices, in_place: bool = False) -> Values:
+        """One sweep of policy evaluation."""
+        if not (self.large or in_place):
+            return self.q(values)[choices]
+        new = values if in_place else np.empty(self.size)
+        follow = loops.compiled(loops.follow, self.size > 100)
+        arguments = self.arrays, self.gamma, values, unsigned(choices), new
+        blocks = [slice(0, self.size)] if in_place else self.blocks
+        in_parallel(lambda block: follow(*arguments, block.start, block.stop), blocks)
+        return new
+
+    def sweep_in_place(self, values: Values, backward: bool = False) -> Indices:
+        """One sweep of value iteration that overwrites `values`. Returns the rows that it chose."""
+        choices = np.empty_like(self.first[:-1])
+        sweep = loops.compiled(loops.sweep, len(self.successors) > 500)
+        sweep(self.arrays, self.gamma, values, unsigned(choices), backward)
+        return choices
+
+    def q_in_place(self, values: Values) -> Values:
+        """q for one state after another, each overwriting its value for those that follow."""
+        q, choices = np.zeros(len(self.rewards)), unsigned(self.first[:-1].copy())
+        improve = loops.compiled(loops.improve, len(self.successors) > 500)
+        improve(self.arrays, self.gamma, values, np.inf, q, values, choices, 0, self.size)
+        return q
+
+    def row_sums(self, entries: NDArray[Any], rows: slice = slice(None)) -> NDArray[Any]:
+        """Add up `entries`, which belong to `rows`, by row. For a mask, that is whether any is set."""
+        begin, end, _ = rows.indices(len(self.rewards))
+        pointers = self.pointers[begin : end + 1] - self.pointers[begin]
+        filled = pointers[1:] > pointers[:-1]
+        sums = np.zeros(end - begin, entries.dtype)
+        sums[filled] = np.add.reduceat(entries, pointers[:-1][filled], dtype=entries.dtype)
+        return sums
+
+    def keeping(self, rows: Indices) -> "Dynamics":
+        """The model with only these rows, in order. With one for each state, it is a policy's Markov chain."""
+        pointers, entries = entries_of(self.pointers, rows)
+        return dataclasses.replace(
+            self,
+            first=rows.searchsorted(self.first).astype(self.first.dtype),
+            pointers=pointers,
+            successors=self.successors[entries],
+            probabilities=self.probabilities[entries],
+            rewards=self.rewards[rows],
+            reward_error=np.broadcast_to(self.reward_error, self.rewards.shape)[rows],
+        )
+
+
+def entries_of(pointers: Indices, rows: Indices) -> tuple[Indices, Indices]:
+    """Where each of `rows` would begin if they stood alone, and their entries."""
+    lengths = pointers[rows + 1] - pointers[rows]
+    own = np.zeros(len(rows) + 1, pointers.dtype)
+    lengths.cumsum(out=own[1:])
+    return own, (pointers[rows] - own[:-1]).repeat(lengths) + np.arange(own[-1], dtype=own.dtype)
+
+
+def unsigned(indices: NDArray[Any]) -> NDArray[Any]:
+    """Compiled code indexes faster with these, as it need not allow for negative ones."""
+    return indices.view(np.uint32 if indices.itemsize == 4 else np.uint64)
+
+
+def for_loops(*arrays: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """Read-only views with unsigned indices, so that one compilation serves every model."""
+    views = tuple(unsigned(array) if array.dtype.kind == "i" else array.view() for array in arrays)
+    for view in views:
+        view.flags.writeable = False
+    return views
+
+
+def span(values: Values) -> float:
+    return float(values.max() - values.min())
+
+
+def largest(values: Values) -> float:
+    return float(max(values.max(), -values.min()))
+
+
+class Layout:
+    """A model's dynamics, and the way back from its rows to the model's states and actions."""
+
+    def __init__(self, model: MDP, gamma: float) -> None:
+        self.model = model
+        S, A = model.rewards.shape
+        pointers, successors = model.pointers, model.successors
+        rewards, terminal = model.rewards.ravel(), model.terminal
+        self.pairs: Indices | None = None  # s*A + a of each row, unless that is the row itself.
+        if model.available is None:
+            first = np.arange(0, S * A + 1, A, dtype=np.int32)
+        else:
+            self.pairs = np.flatnonzero(model.available | terminal[:, None])
+            first = self.pairs.searchsorted(np.arange(S + 1) * A).astype(np.int32)
+            pointers, rewards = np.append(pointers[self.pairs], pointers[-1]), rewards[self.pairs]
+        self.rows = len(rewards)
+        if model.ends is not None:  # These outcomes lead to one more state, which is terminal.
+            successors = np.where(model.ends, np.int32(S), successors)
+            first, pointers = np.append(first, first[-1] + 1), np.append(pointers, pointers[-1])
+            rewards, terminal = np.append(rewards, 0.0), np.append(terminal, True)
+        self.dynamics = Dynamics(first, pointers, successors, model.probabilities, rewards, terminal, gamma)
+
+    def table(self, by_row: Values, unavailable: float = -np.inf) -> Values:
+        """One number for each row, as a (states, actions) table."""
+        if self.pairs is None:
+            return by_row[: self.rows].reshape(self.model.rewards.shape)
+        table = np.full(self.model.rewards.shape, unavailable)
+        table.ravel()[self.pairs] = by_row[: self.rows]
+        return table
+
+    def weights(self, table: Values) -> Values:
+        """The probability of each row under a policy over observations."""
+        table = table if self.model.observed is None else table[self.model.observed]
+        flat = table.ravel() if self.pairs is None else table.ravel()[self.pairs]
+        return flat if self.model.ends is None else np.append(flat, 1.0)
+
+    def actions(self, choices: Indices) -> Indices:
+        S, A = self.model.rewards.shape
+        return (choices[:S] if self.pairs is None else self.pairs[choices[:S]]) % A
+
+    def name(self, row: int) -> str:
+        state, action = divmod(int(row if self.pairs is None else self.pairs[row]), len(self.model.actions))
+        return f"state {self.model.states[state]!r}, action {self.model.actions[action]!r}"

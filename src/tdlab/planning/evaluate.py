@@ -1,0 +1,128 @@
+"""`evaluate`: the exact values of a given policy."""
+
+from typing import Any
+
+import numpy as np
+
+from tdlab import checks
+from tdlab.planning import average, convergence, textbook
+from tdlab.planning.chains import LongRun, chain_of
+from tdlab.planning.dynamics import Dynamics, Values
+from tdlab.planning.episodic import Reduction, q_of
+from tdlab.planning.graphs import Graph, recurrent_classes
+from tdlab.planning.horizon import backward_induction
+from tdlab.planning.request import Request
+from tdlab.planning.solution import Solution
+from tdlab.policy import StepPolicy
+
+METHODS = "auto", "iterative"
+
+
+def evaluate(
+    problem: Any,
+    policy: Any = None,
+    *,
+    gamma: float | None = None,
+    tol: float | None = None,
+    method: str = "auto",
+    horizon: int | None = None,
+    criterion: str = "total",
+    in_place: bool = False,
+    keep_sweeps: bool = False,
+    max_sweeps: int = 1_000_000,
+) -> Solution:
+    """Compute v and q of a policy from the model, with a proven bound on the error.
+
+    At gamma=1, a state from which the policy may loop for ever is worth -inf if the loop costs, and +inf if it
+    pays. The settings are those of `solve`.
+
+    Args:
+        problem: Anything with a finite model.
+        policy: A solver's or a learner's policy, a (states, actions) table of probabilities, a list with an
+            action for each state, a mapping, or a function. By default, uniformly random.
+        method: "auto", or "iterative" for the textbook's sweeps.
+
+    >>> round(evaluate("grid-4x4", "random").v(1), 6)
+    -14.0
+    """
+    checks.one_of("method", method, METHODS)
+    if criterion == "average" and method != "auto":
+        raise ValueError(f"average reward is evaluated exactly, not by method={method!r}: leave out method")
+    if isinstance(policy, StepPolicy) and horizon is None:
+        horizon = len(policy)
+    request = Request(problem, gamma, tol, method, horizon, criterion, in_place, keep_sweeps, max_sweeps)
+    with request.watch, np.errstate(over="ignore", invalid="ignore"):  # Overflow is reported as an error.
+        if request.horizon is not None:
+            return _within_horizon(request, policy, request.horizon)
+        table = request.table_of(policy)
+        chain = chain_of(request.dynamics, request.layout.weights(table))
+        return (_on_average if request.average else _in_total)(request, chain, _decisions(table))
+
+
+def _decisions(table: Values) -> Any:
+    return table.argmax(axis=1) if np.count_nonzero(table) == len(table) else table
+
+
+def _within_horizon(request: Request, policy: Any, horizon: int) -> Solution:
+    changing = isinstance(policy, StepPolicy)
+    if changing and horizon > len(policy):
+        raise ValueError(
+            f"horizon={horizon:,} is longer than the {len(policy):,} steps that the policy covers"
+        )
+    table = request.table_of(policy[0] if changing else policy)
+    fixed = request.layout.weights(table)
+    decisions = np.empty((horizon, len(table)), policy.choices.dtype) if changing else _decisions(table)
+
+    def weights(step: int) -> Values:
+        if not changing:
+            return fixed
+        table = request.table_of(policy[step])
+        decisions[step] = table.argmax(axis=1)
+        return request.layout.weights(table)
+
+    values, _, q, bound = backward_induction(request.layout, horizon, request.watch, weights)
+    request.tol.require(bound, values, at_floor=True)
+    return request.solution(values[0], q, decisions, bound, optimal=False, v_steps=values)
+
+
+def _on_average(request: Request, chain: Dynamics, decisions: Any) -> Solution:
+    dynamics = request.dynamics
+    gain, values, bound = request.one_gain(chain, average.rate_of(chain, chain.first[:-1]))
+    q = dynamics.q(values) - gain * ~dynamics.terminal.repeat(dynamics.counts)
+    return request.solution(values, q, decisions, bound, optimal=False, gain=gain)
+
+
+def _in_total(request: Request, chain: Dynamics, decisions: Any) -> Solution:
+    reduction = Reduction(chain)
+    infinities = _infinities(request, chain) if reduction.doomed.any() else 0.0
+    if request.method == "auto":
+        answer = convergence.by_auto(reduction.dynamics, request.tol, request.watch)
+    else:
+        sweeps = textbook.policy_evaluation(reduction.dynamics, request.in_place)
+        answer = convergence.by_sweeps(
+            sweeps, reduction, reduction, request.tol, request.watch, request.history
+        )
+    values = np.where(reduction.doomed, infinities, reduction.original_values(answer.values))
+    for sweep in request.history.sweeps if request.history else ():
+        sweep.values[reduction.doomed] = values[reduction.doomed]
+    return request.solution(values, q_of(request.dynamics, values), decisions, answer.bound, optimal=False)
+
+
+def _infinities(request: Request, chain: Dynamics) -> Values | float:
+    """The value of each state from which the chain may enter an endless loop that is not free."""
+    paying = (recurrent_classes(chain) >= 0) & (chain.rewards > 0)
+    if not paying.any():
+        return -np.inf
+    run, graph = LongRun(chain), Graph(chain)
+    signs = np.where(run.classes >= 0, run.signs(), 0)
+    rises, falls = graph.reaches(signs > 0), graph.reaches(signs < 0)
+    for faults, why in (
+        (paying & (signs == 0), "is on an endless loop whose rewards and costs cancel"),
+        (rises & falls, "may lead to endless gain or to endless loss"),
+    ):
+        if faults.any():
+            raise ValueError(
+                f"at gamma=1 this policy's total reward has no limit: {request.state_name(faults.argmax())} {why}; "
+                "use a gamma below 1, a horizon, or criterion='average'"
+            )
+    return np.where(rises, np.inf, -np.inf)

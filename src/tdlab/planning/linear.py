@@ -1,0 +1,113 @@
+"""Solving x = b + γ P x, by whichever method suits the shape of P. Nothing here is trusted: bounds check it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tdlab.planning.dynamics import EPS, Mask, Values, largest
+
+Solver = Callable[[Values], Values]
+ALWAYS_DENSE = 200
+ALWAYS_FACTORED = 1000
+WIDEST_FACTORED = 2500  # Past this bandwidth, factors take minutes and gigabytes.
+
+
+def solver(P: Any, gamma: float, stops: Mask) -> Solver:
+    """A function from b to x, where nothing is counted from the moment that a state in `stops` is entered."""
+    size, weights = len(stops), gamma * ~stops
+    if isinstance(P, np.ndarray) or size <= ALWAYS_DENSE or size**2 <= 4 * P.nnz:
+        return _dense((P if isinstance(P, np.ndarray) else P.toarray()) * -weights)
+    from scipy import sparse
+
+    P = sparse.csr_array((P.data * weights[P.indices], P.indices.copy(), P.indptr.copy()), shape=P.shape)
+    P.eliminate_zeros()
+    offsets = np.arange(size, dtype=P.indices.dtype).repeat(np.diff(P.indptr)) - P.indices
+    below, above = int(offsets.max(initial=0)), -int(offsets.min(initial=0))
+    if (2 * below + above + 1) * size <= 10 * (P.nnz + size):
+        return _banded(P, offsets, below, above)
+    system = sparse.eye_array(size, format="csr") - P
+    return _factored(system) if size <= ALWAYS_FACTORED and P.nnz <= 5 * size else _Iterative(system)
+
+
+def _dense(system: Values) -> Solver:
+    system.flat[:: len(system) + 1] += 1
+
+    def solve(b: Values) -> Values:
+        try:
+            return np.linalg.solve(system, b)
+        except np.linalg.LinAlgError:
+            raise _singular() from None
+
+    return solve
+
+
+def _banded(P: Any, offsets: Any, below: int, above: int) -> Solver:
+    from scipy.linalg import lapack
+
+    height = 2 * below + above + 1
+    cells = P.indices.astype(np.intp) * height + (below + above + offsets)
+    band = np.bincount(cells, -P.data, height * P.shape[0]).astype(float, copy=False).reshape(-1, height).T
+    band[below + above] += 1
+    factors, pivots, failed = lapack.dgbtrf(band, below, above, overwrite_ab=True)
+    if failed:
+        raise _singular()
+    return lambda b: lapack.dgbtrs(factors, below, above, b, pivots)[0]
+
+
+def _factored(system: Any) -> Solver:
+    from scipy.sparse.linalg import splu
+
+    try:  # The diagonal dominates, so it serves as the pivots, which keeps the factors sparse.
+        return splu(system.tocsc(), diag_pivot_thresh=0.0).solve
+    except RuntimeError:
+        raise _singular() from None
+
+
+class _Iterative:
+    """Krylov steps settle a well-connected chain at once. One on which they stall is narrow, and is factored."""
+
+    def __init__(self, system: Any) -> None:
+        self.system = system
+        self.factored: Solver | None = None
+
+    def __call__(self, b: Values) -> Values:
+        from scipy.sparse.linalg import bicgstab, lgmres
+
+        if self.factored is None:
+            if (x := self._refine(b, bicgstab, 50))[1]:
+                return x[0]
+            if _bandwidth(self.system) > WIDEST_FACTORED:
+                return self._refine(b, lgmres, 1000)[0]
+            self.factored = _factored(self.system)
+        return self.factored(b)
+
+    def _refine(self, b: Values, method: Any, steps: int) -> tuple[Values, bool]:
+        """The best x that was found, and whether it is near the limit of rounding."""
+        x, residual = np.zeros_like(b), b
+        while (size := largest(residual)) > 4 * EPS * largest(x):
+            with np.errstate(all="ignore"):  # A breakdown shows in the residual.
+                better = x + size * method(self.system, residual / size, rtol=1e-8, maxiter=steps)[0]
+                residual = b - self.system @ better
+            if not largest(residual) < size / 10:
+                break
+            x = better
+        return x, size <= 1000 * EPS * largest(x)
+
+
+def _bandwidth(system: Any) -> int:
+    """The bandwidth in a good order, not counting the few states that are linked to very many."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    links = (abs(system) + abs(system.T)).tocsr()
+    ordinary = np.diff(links.indptr) <= max(100, 10 * links.nnz / links.shape[0])
+    links = links[ordinary][:, ordinary]
+    place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
+    rows, columns = links.nonzero()
+    return int(abs(place[rows] - place[columns]).max(initial=0)) + np.count_nonzero(~ordinary)
+
+
+def _singular() -> ValueError:
+    return ValueError(
+        "the values cannot be computed: some states are left so rarely that rounding hides it; use a gamma below 1"
+    )

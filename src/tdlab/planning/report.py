@@ -1,0 +1,138 @@
+"""A solution as text, as JSON and as the columns of a table, under the user's own labels."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tdlab.planning.solution import Solution
+from tdlab.problems.grid import DOWN, LEFT, RIGHT, UP, Grid
+
+MOST_LINES = 500
+WIDEST_GRID = 40
+ARROWS = {UP: "^", RIGHT: ">", DOWN: "v", LEFT: "<"}
+
+
+def as_text(solution: Solution) -> str:
+    lines = [f"{solution.problem.name}: optimal {solution.criterion}"]
+    if solution.gain is None:
+        lines.append(f"Value at the start: {solution.start_value:.6f}")
+    else:
+        lines.append(f"Reward per step: {solution.gain:.6f}")
+    lines.append(f"Error at most {_rounded_up(solution.error_bound):.1e} (method: {solution.method})")
+    if solution.horizon is not None:
+        lines.append("These are the values and actions at the first step; --json and --csv give every step.")
+    grid = solution.problem.grid
+    if grid is not None and max(grid.height, grid.width) <= WIDEST_GRID and set(grid.moves) <= set(ARROWS):
+        return "\n".join([*lines, "", *_drawn(solution, grid)])
+    return "\n".join([*lines, "", *_listed(solution)])
+
+
+def as_json(solution: Solution) -> str:
+    """Strict JSON: an infinite value, such as q of an action that is not available, is null."""
+    steps = [_actions(solution, step) for step in range(solution.horizon or 1)]
+    document = {
+        "problem": solution.problem.name,
+        "criterion": solution.criterion,
+        "gamma": solution.gamma,
+        "horizon": solution.horizon,
+        "method": solution.method,
+        "error_bound": solution.error_bound,
+        "start_value": solution.start_value,
+        "gain": solution.gain,
+        "states": list(solution.states),
+        "actions": list(solution.actions),
+        "v": _finite(solution.v_table),
+        "q": _finite(solution.q_table),
+        "policy": steps[0],
+    }
+    if solution.v_steps is not None:
+        document |= {"v_steps": _finite(solution.v_steps[:-1, : len(solution.states)]), "policy_steps": steps}
+    return json.dumps(document, default=str, allow_nan=False)
+
+
+def as_columns(solution: Solution) -> dict[str, Any]:
+    """A row for each state, with q of each action; with a horizon, a row for each step and state."""
+    states = list(solution.states)
+    if solution.v_steps is not None:
+        steps = range(len(solution.v_steps) - 1)
+        return {
+            "step": np.repeat(steps, len(states)),
+            "state": states * len(steps),
+            "value": solution.v_steps[:-1, : len(states)].ravel(),
+            "action": [action for step in steps for action in _actions(solution, step)],
+        }
+    columns = {"state": states, "value": solution.v_table, "action": _actions(solution, 0)}
+    return columns | {
+        f"q({a})": q for a, q in zip(solution.actions, _finite(solution.q_table.T), strict=True)
+    }
+
+
+def _actions(solution: Solution, step: int) -> list[Any]:
+    """The policy's action in each state, or None in a terminal one."""
+    assert solution.problem.model is not None
+    labels, choices = solution.actions, np.atleast_2d(solution.decisions)[step].tolist()
+    return [
+        None if ends else labels[a] for a, ends in zip(choices, solution.problem.model.terminal, strict=False)
+    ]
+
+
+def _listed(solution: Solution) -> list[str]:
+    rows = [["state", "value", "action", "as good"]]
+    for s, action in enumerate(_actions(solution, 0)[:MOST_LINES]):
+        state = solution.states[s]
+        best = solution.optimal_actions(state)
+        others = ", ".join(str(other) for other in best if other != action)
+        rows.append([str(state), f"{solution.v_table[s]:.6f}", str(action) if best else "(terminal)", others])
+    if not any(row[3] for row in rows[1:]):
+        rows[0][3] = ""
+    lines = _aligned(rows, "<><<")
+    if (rest := len(solution.states) - MOST_LINES) > 0:
+        lines.append(f"... and {rest:,} more states; --json and --csv give them all.")
+    return lines
+
+
+def _drawn(solution: Solution, grid: Grid) -> list[str]:
+    marks = dict.fromkeys(grid.walls, "#") | dict.fromkeys(grid.pits, "X") | dict.fromkeys(grid.goals, "G")
+    size = np.abs(solution.v_table[np.isfinite(solution.v_table)]).max()
+    digits = 3 if size < 100 else 1
+    choices = np.atleast_2d(solution.decisions)[0]
+    values, arrows = ([[""] * grid.width for _ in range(grid.height)] for _ in range(2))
+    for row, column in np.ndindex(grid.height, grid.width):
+        s, mark = row * grid.width + column, marks.get((row, column))
+        values[row][column] = mark or f"{solution.v_table[s]:.{digits}f}"
+        arrows[row][column] = mark or ARROWS[grid.moves[choices[s]]]
+    meanings = {"#": "wall", "X": "pit", "G": "goal"}
+    key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in marks.values())
+    right = ">" * grid.width
+    return [
+        "Values",
+        *_aligned(values, right),
+        "",
+        f"Policy ({key})" if key else "Policy",
+        *_aligned(arrows, right),
+    ]
+
+
+def _aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    # A label from a file must not be able to move the cursor or recolour the terminal.
+    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _finite(values: np.ndarray) -> Any:
+    return np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()
+
+
+def _rounded_up(bound: float) -> float:
+    """To two digits, so that what is printed is still a bound."""
+    unit = 10.0 ** (math.floor(math.log10(max(bound, 1e-300))) - 1)
+    return math.ceil(bound / unit) * unit

@@ -1,0 +1,110 @@
+"""What `solve` and `evaluate` share: checking what is asked, and putting the answer in the user's terms."""
+
+from typing import Any
+
+import numpy as np
+
+from tdlab import checks
+from tdlab.planning import average
+from tdlab.planning.convergence import History, Tolerance
+from tdlab.planning.dynamics import Dynamics, Layout, Values, largest, span
+from tdlab.planning.solution import Solution
+from tdlab.planning.watch import Watch
+from tdlab.policy import policy_table
+from tdlab.problems.resolve import resolve
+
+CRITERIA = "total", "discounted", "average"
+
+
+class Request:
+    def __init__(
+        self,
+        problem: Any,
+        gamma: float | None,
+        tol: float | None,
+        method: str,
+        horizon: int | None,
+        criterion: str,
+        in_place: bool,
+        keep_sweeps: bool,
+        max_sweeps: int,
+    ) -> None:
+        self.tol, self.method = Tolerance(tol), method
+        self.horizon = None if horizon is None else checks.whole("horizon", horizon)
+        self.average = checks.one_of("criterion", criterion, CRITERIA) == "average"
+        self.in_place = checks.flag("in_place", in_place)
+        self.history = History() if checks.flag("keep_sweeps", keep_sweeps) else None
+        self.watch = Watch("Solving", checks.whole("max_sweeps", max_sweeps))
+        if self.average and (horizon is not None or gamma not in (None, 1)):
+            raise ValueError(
+                "criterion='average' has no discount and no horizon: leave out gamma and horizon"
+            )
+        if (self.average or horizon is not None) and (in_place or keep_sweeps):
+            raise ValueError("in_place and keep_sweeps do not apply to a horizon or to average reward")
+        if method == "auto" and (in_place or keep_sweeps):
+            raise ValueError(
+                "in_place and keep_sweeps need a textbook method: "
+                "pass method='value-iteration' to solve, or method='iterative' to evaluate"
+            )
+        self.problem = resolve(problem, 1.0 if self.average else gamma)
+        if self.problem.model is None:
+            raise ValueError(f"cannot plan on {self.problem.name}: {self.problem.no_model}")
+        self.model = self.problem.model
+        if self.average and not self.model.continuing:
+            raise ValueError(
+                f"criterion='average' needs a problem that never ends, but episodes of {self.problem.name} do: "
+                "use gamma=1 for the total reward of an episode"
+            )
+        self.layout = Layout(self.model, self.problem.gamma)
+        self.dynamics = self.layout.dynamics
+
+    def table_of(self, policy: Any, name: str = "policy") -> Values:
+        return policy_table(policy, self.problem, name)
+
+    def state_name(self, state: Any) -> str:
+        return f"state {self.model.states[int(state)]!r}"
+
+    def one_gain(self, dynamics: Dynamics, rate: average.Rate) -> tuple[float, Values, float]:
+        """The gain that all states share, their differential values, and the bound on both."""
+        live = np.flatnonzero(~dynamics.terminal)
+        gains = rate.gains[live]
+        if span(gains) > 1e-9 * largest(dynamics.rewards[rate.choices]):
+            raise ValueError(
+                f"the average reward depends on where one starts: it is {gains.max():.9g} from "
+                f"{self.state_name(live[gains.argmax()])} and {gains.min():.9g} from "
+                f"{self.state_name(live[gains.argmin()])}; solve the separate parts one by one, or discount"
+            )
+        gain = float(gains.max() + gains.min()) / 2
+        bound = average.bound(dynamics, rate, gain)
+        self.tol.require(bound, abs(rate.values) + abs(gain), at_floor=True)
+        return gain, rate.values, bound
+
+    def solution(self, values: Values, q: Values, decisions: Any, bound: float, **more: Any) -> Solution:
+        """Tables over what an agent can observe. Hidden states count only towards the start value."""
+        shown, start = len(self.problem.observations), self.model.start
+        values = values[: len(start)] + 0.0  # No negative zero.
+        if self.history is not None:
+            sweeps = self.history.sweeps
+            more["v_sweeps"] = np.array([sweep.values[:shown] for sweep in sweeps])
+            if more["optimal"]:
+                more["policy_sweeps"] = np.array(
+                    [self.layout.actions(sweep.choices)[:shown] for sweep in sweeps]
+                )
+            if self.method == "q-iteration":
+                more["q_sweeps"] = np.array(
+                    [self.layout.table(s.q)[:shown] for s in sweeps if s.q is not None]
+                )
+        with np.errstate(invalid="ignore"):  # Starts may be worth +inf and -inf.
+            start_value = float((start * np.where(start > 0, values, 0.0)).sum())
+        return Solution(
+            self.problem,
+            values[:shown],
+            self.layout.table(q)[:shown],
+            decisions,
+            float(bound),
+            start_value,
+            method=self.method,
+            sweeps=self.horizon or self.watch.sweeps,
+            horizon=self.horizon,
+            **more,
+        )

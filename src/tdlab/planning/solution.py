@@ -1,0 +1,124 @@
+"""What `solve` and `evaluate` return."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab import checks
+from tdlab.planning.bounds import TIE
+from tdlab.planning.dynamics import Layout
+from tdlab.policy import StepPolicy, StochasticPolicy, TablePolicy
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Finite
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """Exact values, of the best policy or of a given one. Tables are ordered by `states` and `actions`."""
+
+    problem: Problem
+    v_table: NDArray[np.float64]  # (states,); with a horizon, at the first step.
+    q_table: NDArray[np.float64]  # (states, actions); -inf where an action is not available.
+    # The policy: action indices (states,) or (steps, states), or probabilities (states, actions).
+    decisions: NDArray[Any]
+    error_bound: float  # No entry of v_table, nor the gain, is further than this from the truth.
+    start_value: float  # The mean value over the start distribution.
+    optimal: bool  # Whether this came from `solve`.
+    method: str
+    sweeps: int  # For policy iteration, the number of improvements.
+    horizon: int | None = None
+    gain: float | None = None  # The reward per step, under the average criterion.
+    v_steps: NDArray[np.float64] | None = None  # (horizon + 1, the model's states)
+    # With keep_sweeps=True. Entry 0 is where the method starts, and entry k what it has after k sweeps.
+    v_sweeps: NDArray[np.float64] | None = None  # (sweeps + 1, states)
+    policy_sweeps: NDArray[np.integer] | None = None  # (sweeps + 1, states): action indices.
+    q_sweeps: NDArray[np.float64] | None = None  # (sweeps + 1, states, actions), from q-iteration.
+
+    @property
+    def gamma(self) -> float:
+        return self.problem.gamma
+
+    @property
+    def states(self) -> Sequence[Any]:
+        return self._spaces[0].labels
+
+    @property
+    def actions(self) -> Sequence[Any]:
+        return self._spaces[1].labels
+
+    @property
+    def _spaces(self) -> tuple[Finite, Finite]:
+        assert isinstance(self.problem.observations, Finite) and isinstance(self.problem.actions, Finite)
+        return self.problem.observations, self.problem.actions
+
+    @cached_property
+    def policy(self) -> Any:
+        """`policy(state)` is an action. The best one for a horizon changes with time: `policy(state, step)`."""
+        if self.decisions.dtype.kind == "f":
+            return StochasticPolicy(*self._spaces, self.decisions)
+        return (TablePolicy if self.decisions.ndim == 1 else StepPolicy)(*self._spaces, self.decisions)
+
+    def v(self, state: Any, step: int = 0) -> float:
+        """The value of a state; with a horizon, once `step` steps have been taken."""
+        return float(self._v_at(step)[self._spaces[0].index(state)])
+
+    def q(self, state: Any, step: int = 0) -> NDArray[np.float64]:
+        """The value of each action in a state."""
+        s = self._spaces[0].index(state)
+        if step == 0:
+            return self.q_table[s].copy()
+        following = self._v_at(checks.whole("step", step, 0, (self.horizon or 2**60) - 1) + 1)
+        dynamics = self._layout.dynamics
+        return self._layout.table(dynamics.q(np.pad(following, (0, dynamics.size - len(following)))))[s]
+
+    def optimal_actions(self, state: Any, step: int = 0) -> list[Any]:
+        """The actions that are greedy for these values, as far as the error bound can tell them apart."""
+        assert self.problem.model is not None
+        s, model = self._spaces[0].index(state), self.problem.model
+        if model.terminal[s]:
+            return []
+        q = self.q(state, step)
+        best = np.nanmax(q)
+        ties = q >= best - 2 * self.error_bound - (TIE * abs(best) if np.isfinite(best) else 0)
+        if model.available is not None:
+            ties &= model.available[s]
+        return [self.actions[a] for a in np.flatnonzero(ties)]
+
+    def _v_at(self, step: int) -> NDArray[np.float64]:
+        if self.v_steps is not None:
+            return self.v_steps[checks.whole("step", step, 0, len(self.v_steps) - 1)]
+        if step != 0:
+            raise ValueError("step= needs a solution with a horizon: without one, the values never change")
+        return self.v_table
+
+    @cached_property
+    def _layout(self) -> Layout:
+        assert self.problem.model is not None
+        return Layout(self.problem.model, self.gamma)
+
+    @property
+    def criterion(self) -> str:
+        """What the values mean, in words."""
+        if self.gain is not None:
+            return "differential values under average reward"
+        kind = "undiscounted" if self.gamma == 1 else "discounted"
+        if self.horizon is not None:
+            return f"{kind} return (gamma={self.gamma:.15g}) within {self.horizon:,} steps"
+        limit = self.problem.max_episode_steps
+        ignored = f" (sampled episodes are cut at {limit:,} steps)" if limit else ""
+        return f"{kind} return (gamma={self.gamma:.15g}) with no time limit{ignored}"
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the values and the policy."""
+        from tdlab.plots.solution import plot_solution
+
+        return plot_solution(self, ax)
+
+    def __repr__(self) -> str:
+        headline = f"start value {self.start_value:.6g}" if self.gain is None else f"gain {self.gain:.6g}"
+        whose = "optimal" if self.optimal else "a policy's"
+        return f"<{self.problem.name}: {whose} {self.criterion}, {headline} ± {self.error_bound:.1e}>"

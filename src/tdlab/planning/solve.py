@@ -1,0 +1,178 @@
+"""`solve`: the optimal values and policy of a finite model."""
+
+from typing import Any
+
+import numpy as np
+
+from tdlab import checks
+from tdlab.planning import average, convergence, policies, textbook
+from tdlab.planning.bounds import TIE, Answer
+from tdlab.planning.dynamics import Indices, Values
+from tdlab.planning.episodic import Reduction, q_of
+from tdlab.planning.horizon import backward_induction
+from tdlab.planning.request import Request
+from tdlab.planning.solution import Solution
+from tdlab.planning.watch import Watch
+
+METHODS = "auto", "value-iteration", "q-iteration", "policy-iteration", "modified-policy-iteration"
+MEND = "use a gamma below 1, a horizon, or criterion='average'"
+
+
+def solve(
+    problem: Any,
+    *,
+    gamma: float | None = None,
+    tol: float | None = None,
+    method: str = "auto",
+    horizon: int | None = None,
+    criterion: str = "total",
+    in_place: bool = False,
+    keep_sweeps: bool = False,
+    initial_policy: Any = None,
+    evaluation_sweeps: int = 5,
+    max_sweeps: int = 1_000_000,
+) -> Solution:
+    """Find the optimal values and a policy that attains them, with a proven bound on the error.
+
+    Args:
+        problem: Anything with a finite model: a built-in name, a Gymnasium id, an `MDP`, a model or map file.
+        gamma: The discount, from 0 to 1; by default the problem's.
+        tol: The largest error to accept in any value. By default 1e-6, or the rounding floor where the values
+            are too large for that. If it cannot be guaranteed, the call raises.
+        method: "auto", or one of the textbook's: "value-iteration", "q-iteration", "policy-iteration" and
+            "modified-policy-iteration".
+        horizon: Count only this many steps. Without it there is no time limit, even if episodes have one.
+        criterion: "total" for the return, or "average" for the reward per step of a continuing problem.
+        in_place: Let each state's new value serve the rest of its sweep.
+        keep_sweeps: Keep the values and the policy after every sweep.
+        initial_policy: The deterministic policy that policy iteration starts from.
+        evaluation_sweeps: How long modified policy iteration evaluates each policy.
+        max_sweeps: Raise if the method has not converged by then.
+
+    >>> round(solve("cliff").start_value, 6)
+    -13.0
+    """
+    checks.one_of("method", method, METHODS)
+    evaluation_sweeps = checks.whole("evaluation_sweeps", evaluation_sweeps, 0)
+    if initial_policy is not None and (method != "policy-iteration" or criterion == "average"):
+        raise ValueError(
+            "initial_policy applies only to method='policy-iteration', and not to average reward"
+        )
+    if in_place and method == "policy-iteration":
+        raise ValueError("policy iteration evaluates exactly: for in_place, use 'modified-policy-iteration'")
+    if horizon is not None and method not in METHODS[:3]:
+        raise ValueError(f"a horizon is solved by backward induction, not by {method}: leave out method")
+    if criterion == "average" and method not in ("auto", "policy-iteration"):
+        raise ValueError(f"average reward is solved by policy iteration, not by {method}: leave out method")
+    request = Request(problem, gamma, tol, method, horizon, criterion, in_place, keep_sweeps, max_sweeps)
+    with request.watch, np.errstate(over="ignore", invalid="ignore"):  # Overflow is reported as an error.
+        if request.horizon is not None:
+            return _within_horizon(request, request.horizon)
+        if request.average:
+            return _on_average(request)
+        return _in_total(request, initial_policy, evaluation_sweeps)
+
+
+def _within_horizon(request: Request, horizon: int) -> Solution:
+    values, actions, q, bound = backward_induction(request.layout, horizon, request.watch)
+    request.tol.require(bound, values, at_floor=True)
+    actions = _observable(request, actions, q, bound)
+    return request.solution(values[0], q, actions, bound, optimal=True, v_steps=values)
+
+
+def _on_average(request: Request) -> Solution:
+    dynamics = request.dynamics
+    rate = average.best_rate(dynamics, request.watch)
+    gain, values, bound = request.one_gain(dynamics, rate)
+    q = dynamics.q(values) - gain * ~dynamics.terminal.repeat(dynamics.counts)
+    actions = _observable(request, request.layout.actions(rate.choices), q, bound)
+    return request.solution(values, q, actions, bound, optimal=True, gain=gain)
+
+
+def _in_total(request: Request, initial_policy: Any, evaluation_sweeps: int) -> Solution:
+    reduction = Reduction(request.dynamics)
+    _refuse_doomed(request, reduction)
+    try:
+        if request.method == "auto":
+            answer = convergence.by_auto(reduction.dynamics, request.tol, request.watch)
+        else:
+            answer = _by_textbook(request, reduction, initial_policy, evaluation_sweeps)
+    except policies.Endless as loop:
+        raise _endless(request, reduction.original_row(loop.row), loop.gains) from None
+    values = reduction.original_values(answer.values)
+    q = q_of(request.dynamics, values) if answer.q is None else answer.q
+    actions = request.layout.actions(reduction.original_choices(answer.choices))
+    return request.solution(
+        values, q, _observable(request, actions, q, answer.bound), answer.bound, optimal=True
+    )
+
+
+def _by_textbook(request: Request, merged: Reduction, initial_policy: Any, evaluation_sweeps: int) -> Answer:
+    if request.problem.gamma == 1 and merged.dynamics.rewards.max() > 0:
+        # Sweeps cannot tell unbounded values from slow ones, so rule those out first.
+        convergence.by_auto(merged.dynamics, convergence.Tolerance(None), Watch("Checking", 2**60))
+    swept = Reduction(request.dynamics, merge=False) if merged.changed else merged
+    model, period = swept.dynamics, 1
+    if request.method == "value-iteration":
+        sweeps = textbook.value_iteration(model, request.in_place)
+    elif request.method == "q-iteration":
+        sweeps = textbook.q_iteration(model, request.in_place)
+    elif request.method == "modified-policy-iteration":
+        sweeps = textbook.modified_policy_iteration(model, request.in_place, evaluation_sweeps)
+        period += evaluation_sweeps
+    else:
+        first = None if initial_policy is None else swept.reduced_choices(_rows_of(request, initial_policy))
+        sweeps, period = textbook.policy_iteration(model, policies.that_ends(model, first)), 0
+    return convergence.by_sweeps(
+        sweeps, swept, merged, request.tol, request.watch, request.history, period or None
+    )
+
+
+def _rows_of(request: Request, policy: Any) -> Indices:
+    rows = np.flatnonzero(request.layout.weights(request.table_of(policy, "initial_policy")))
+    if len(rows) > request.dynamics.size:
+        raise ValueError("initial_policy must be deterministic: give one action for each state")
+    return rows.astype(request.dynamics.first.dtype)
+
+
+def _refuse_doomed(request: Request, reduction: Reduction) -> None:
+    """States that cannot be sure to end are worth -inf. That is an answer only if no episode starts there."""
+    dynamics, doomed = request.dynamics, reduction.doomed
+    if not doomed.any():
+        return
+    if (loop := average.best_loop(dynamics, doomed, request.watch)) is not None:
+        raise _endless(request, *loop)
+    for state in np.flatnonzero(doomed[: len(request.model.start)] & (request.model.start > 0))[:1]:
+        action = request.layout.name(dynamics.first[state])
+        raise ValueError(
+            f"at gamma=1 the optimal value is unbounded (-inf): from {action}, or any other action there, "
+            f"no policy is sure to end the episode, and going on for ever costs; {MEND}"
+        )
+
+
+def _endless(request: Request, row: int, gains: bool) -> ValueError:
+    place = request.layout.name(row)
+    if gains:
+        return ValueError(
+            f"at gamma=1 the optimal value is unbounded: {place} is on a loop that earns for ever; {MEND}"
+        )
+    return ValueError(
+        f"at gamma=1 the total reward has no limit: {place} is on an endless loop whose rewards and costs cancel; "
+        + MEND
+    )
+
+
+def _observable(request: Request, actions: Indices, q: Values, bound: float) -> Indices:
+    """One action for each observation, which must be best in all of the states that look alike."""
+    observed, shown = request.model.observed, len(request.problem.observations)
+    if observed is None:
+        return actions
+    table = request.layout.table(q)
+    best = table.max(axis=1, keepdims=True)
+    ties = table >= best - 2 * bound - TIE * abs(best)
+    for state in np.flatnonzero(~ties[np.arange(len(ties)), np.atleast_2d(actions)[0, observed]])[:1]:
+        raise ValueError(
+            f"cannot plan on {request.problem.name}: {request.state_name(state)} looks like "
+            f"{request.state_name(observed[state])} to an agent, but needs another action"
+        )
+    return actions[..., :shown]

@@ -1,0 +1,169 @@
+"""Checks of a finite model. Each message names the state and action, or the file's line."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab.problems.spaces import Finite, Product, as_label
+
+SUM_TOLERANCE = 2e-6  # What rounding to float32 can do to a sum of probabilities.
+
+
+@dataclass(frozen=True)
+class Names:
+    """How to tell a user where a fault is."""
+
+    states: Finite
+    actions: Finite
+    pointers: NDArray[np.integer]
+    lines: NDArray[np.integer] | None = None  # The file's line of each outcome.
+
+    def row(self, row: int, outcome: int | None = None) -> str:
+        state, action = divmod(int(row), len(self.actions))
+        place = f"state {self.states.labels[state]!r}, action {self.actions.labels[action]!r}"
+        if self.lines is None:
+            return place
+        return f"line {self.lines[self.pointers[row] if outcome is None else outcome]} ({place})"
+
+    def outcome(self, outcome: int) -> str:
+        return self.row(int(np.searchsorted(self.pointers, outcome, side="right")) - 1, outcome)
+
+
+def numbers(name: str, value: Any) -> NDArray[Any]:
+    """`value` as an array of real numbers, which may be the caller's own."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a rectangular array of numbers") from None
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def shaped(name: str, value: Any, shape: tuple[int, ...], meaning: str) -> NDArray[Any]:
+    array = numbers(name, value)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have the shape ({meaning}) = {shape}, not {array.shape}")
+    return array
+
+
+def mask(name: str, value: Any, shape: tuple[int, ...], meaning: str) -> NDArray[np.bool_]:
+    array = shaped(name, value, shape, meaning)
+    if array.dtype != bool and not np.isin(array, (0, 1)).all():
+        raise ValueError(f"{name} must hold only True and False")
+    return array.astype(bool, order="C")
+
+
+def labelled(labels: Any, count: int, kind: str) -> Finite:
+    """The space of `count` states or actions, numbered if `labels` is None."""
+    if labels is None:
+        labels = range(count)
+    if not isinstance(labels, range | Product):
+        labels = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
+        try:
+            distinct = len(set(labels))
+        except TypeError:
+            labels = tuple(map(as_label, labels))
+            distinct = len(set(labels))
+        if distinct < len(labels):
+            raise ValueError(f"{kind}s must differ, but {Counter(labels).most_common(1)[0][0]!r} is repeated")
+    if len(labels) != count:
+        raise ValueError(f"{kind}s has {len(labels):,} labels, but the model has {count:,} {kind}s")
+    if count == 0:
+        raise ValueError(f"a model needs at least one {kind}")
+    return Finite(labels, kind)
+
+
+def terminal_mask(terminal: Any, states: Finite) -> NDArray[np.bool_]:
+    """From a mask, a collection of states, or one state."""
+    found = np.zeros(len(states), bool)
+    if terminal is None:
+        return found
+    if terminal in states.labels if isinstance(terminal, str | tuple) else np.isscalar(terminal):
+        terminal = [terminal]
+    if not isinstance(terminal, np.ndarray):
+        terminal = [terminal] if isinstance(terminal, str) else list(terminal)
+    all_flags = all(np.isscalar(entry) and entry in (0, 1) for entry in terminal)
+    is_boolean = len(terminal) > 0 and isinstance(terminal[0], bool | np.bool_)
+    if all_flags and (is_boolean or len(terminal) == len(states)):
+        return mask("terminal", terminal, found.shape, "states")
+    found[[states.index(label) for label in terminal]] = True
+    return found
+
+
+def start_distribution(start: Any, states: Finite, terminal: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """From one state, a mapping of states to probabilities, or a probability for each state."""
+    if terminal.all():
+        raise ValueError("every state is terminal, so there is nothing to decide")
+    if start is None:
+        return ~terminal / np.count_nonzero(~terminal)
+    if not isinstance(start, Mapping | list | np.ndarray) and (
+        not isinstance(start, Sequence) or len(start) != len(states) or start in states.labels
+    ):
+        start = {start: 1.0}
+    if isinstance(start, Mapping):
+        weights = np.zeros(len(states))
+        weights[[states.index(label) for label in start]] = numbers("start", list(start.values()))
+    else:
+        weights = shaped("start", start, terminal.shape, "states").astype(np.float64)
+    if (bad := np.flatnonzero(~(weights >= 0))).size:
+        raise ValueError(f"start gives state {states.labels[bad[0]]!r} the probability {weights[bad[0]]}")
+    if not abs(weights.sum() - 1) <= SUM_TOLERANCE:
+        raise ValueError(f"the probabilities in start sum to {weights.sum():.9g}, not 1")
+    if (bad := np.flatnonzero(terminal & (weights > 0))).size:
+        raise ValueError(f"start includes the terminal state {states.labels[bad[0]]!r}: start elsewhere")
+    return weights / weights.sum()
+
+
+def check_actions(available: NDArray[np.bool_], terminal: NDArray[np.bool_], states: Finite) -> None:
+    if (stuck := np.flatnonzero(~available.any(axis=1) & ~terminal)).size:
+        raise ValueError(
+            f"state {states.labels[stuck[0]]!r} has no action, and is not terminal: "
+            "give it an action, or make it terminal"
+        )
+
+
+def check_rewards(rewards: NDArray[np.float64], names: Names) -> None:
+    """`rewards` has an entry for each outcome, or is the (S, A) table."""
+    if not (finite := np.isfinite(rewards)).all():
+        first = int(finite.argmin())
+        place = names.row(first) if rewards.ndim == 2 else names.outcome(first)
+        raise ValueError(f"{place}: the reward is {rewards.flat[first]}, and must be a finite number")
+
+
+def normalise(probabilities: NDArray[np.float64], names: Names, rows: slice = slice(None)) -> bool:
+    """Check that each of `rows` is empty or a distribution, and scale away its rounding error.
+
+    Returns whether every entry is above zero.
+    """
+    first, last, _ = rows.indices(len(names.pointers) - 1)
+    pointers = names.pointers[first : last + 1]
+    entries = probabilities[pointers[0] : pointers[-1]]
+    if not entries.size:
+        return True
+    if not (smallest := entries.min()) >= 0:
+        bad = int((entries >= 0).argmin())
+        place = names.outcome(int(pointers[0]) + bad)
+        raise ValueError(f"{place}: the probability is {entries[bad]}, and must be between 0 and 1")
+    lengths = pointers[1:] - pointers[:-1]
+    filled = slice(None) if lengths.all() else lengths > 0
+    sums = np.add.reduceat(entries, pointers[:-1][filled] - pointers[0])
+    error = max(sums.max() - 1, 1 - sums.min())
+    if error > SUM_TOLERANCE:
+        bad = int((abs(sums - 1) > SUM_TOLERANCE).argmax())
+        place = names.row(np.arange(first, last)[filled][bad])
+        raise ValueError(f"{place}: the probabilities sum to {sums[bad]:.9g}, not 1")
+    if error > lengths.max() * 2.0**-52:
+        entries /= np.repeat(sums, lengths[filled])
+    return bool(smallest > 0)
+
+
+def check_indices(name: str, indices: NDArray[Any], count: int) -> None:
+    if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= count):
+        raise ValueError(f"{name} must hold whole numbers from 0 to {count - 1}")

@@ -1,0 +1,34 @@
+"""Sharing work on the rows of a large sparse model among threads."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Result = TypeVar("Result")
+MOST_THREADS = 8  # More gain nothing, as the work is bound by memory.
+
+
+def split_rows(pointers: NDArray[np.integer], entries: int) -> list[slice]:
+    """Cut rows into runs that hold about `entries` entries each."""
+    rows = len(pointers) - 1
+    if pointers[-1] < 2 * entries:
+        return [slice(0, rows)]
+    cuts = np.searchsorted(pointers, np.arange(entries, pointers[-1], entries, dtype=pointers.dtype))
+    return list(itertools.starmap(slice, itertools.pairwise(sorted({0, *cuts.tolist(), rows}))))
+
+
+def in_parallel(work: Callable[[slice], Result], blocks: Sequence[slice]) -> list[Result]:
+    """`work` for each block, which should release the GIL. Of several errors, the earliest is raised."""
+    threads = min(len(blocks) // 4, MOST_THREADS)
+    if threads < 2 or (threads := min(threads, os.cpu_count() or 1)) < 2:
+        return list(map(work, blocks))
+    cuts = [len(blocks) * thread // threads for thread in range(threads + 1)]
+    mine, *others = (blocks[begin:end] for begin, end in itertools.pairwise(cuts))
+    with ThreadPoolExecutor(threads - 1) as pool:
+        shares = pool.map(lambda share: list(map(work, share)), others)
+        return [*map(work, mine), *itertools.chain.from_iterable(shares)]
