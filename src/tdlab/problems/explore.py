@@ -29,7 +29,7 @@ def explore(
     """Build the model of every state that `start` leads to. States and actions are any hashable values.
 
     `start` is a state, a list of equally likely ones, or a dict of their probabilities.
-    `actions(state)` gives the available actions, and none in a terminal state; a plain list serves every state.
+    `actions(state)` gives the available actions, and none in a terminal state; a list serves all states.
     `outcomes(state, action)` gives tuples (probability, next_state, reward), with `terminated` as an
     optional fourth. A state that only terminating outcomes lead to is terminal, and is not explored.
     """
@@ -68,7 +68,7 @@ def explore(
                         s_next = states.setdefault(successor, len(states))
                     except (TypeError, ValueError, KeyError):
                         raise TypeError(
-                            f"outcomes({state!r}, {action!r}) gave {outcome!r}: it must give a list of tuples "
+                            f"outcomes({state!r}, {action!r}) gave {outcome!r}: expected a list of tuples "
                             f"{_FORM}, with a hashable next_state (a tuple, not a list or an array)"
                         ) from None
                     successors.append(s_next)
@@ -76,7 +76,7 @@ def explore(
                         if s_next >= max_states:
                             raise ValueError(
                                 f"more than max_states={max_states:,} states can be reached, such as "
-                                f"{successor!r}: bound the state (round it, or cap a count), or raise max_states"
+                                f"{successor!r}: bound the state (round or cap it), or raise max_states"
                             )
                         queued.append(False)
                     if not terminated and not queued[s_next]:

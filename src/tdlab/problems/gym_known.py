@@ -19,7 +19,7 @@ HARMLESS_WRAPPERS = (OrderEnforcing, PassiveEnvChecker, TimeLimit)
 
 
 def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
-    """The compiled equivalent of `env` where that is known to be the whole truth, or else the reason why not."""
+    """The compiled equivalent of `env` where that is known to be the whole truth, or else why not."""
     limits = []
     inner = env
     while isinstance(inner, gymnasium.Wrapper):

@@ -87,8 +87,9 @@ def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip
             meaning = meanings[symbol]
             if meaning is None:
                 raise ValueError(
-                    f"{name}, line {number}: unknown symbol {symbol!r:.20} in cell {column + 1}. Use . # S G H C or "
-                    f"a signed reward, define it on a line such as '{symbol[0]}: wall', or start a comment with //"
+                    f"{name}, line {number}: unknown symbol {symbol!r:.20} in cell {column + 1}. "
+                    "Use . # S G H C or a signed reward, define it on a line such as "
+                    f"'{symbol[0]}: wall', or start a comment with //"
                 )
             kind, reward = meaning
             if kind != "floor":
@@ -162,7 +163,7 @@ def _rows(lines: dict[int, str], name: str) -> dict[int, list[str]]:
     for number, row in numbered.items():
         if len(row) != width:
             raise ValueError(
-                f"{name}, line {number} has {len(row)} cells, and line {first} has {width}: make the rows equally "
-                "long, and start a comment with //"
+                f"{name}, line {number} has {len(row)} cells, and line {first} has {width}: "
+                "make the rows equally long, and start a comment with //"
             )
     return numbered

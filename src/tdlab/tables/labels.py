@@ -13,7 +13,7 @@ from tdlab.problems.spaces import as_label
 
 # A spreadsheet leaves alone text that starts with a letter, unless it is a truth value or a date.
 _CONVERTED = re.compile(
-    r"(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .]*\d|[a-z]{1,3} ?[\d.,]+[.,]\d+$",
+    r"(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .]*\d",
     re.IGNORECASE,
 )
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
@@ -55,7 +55,7 @@ def from_cell(cell: str) -> Hashable:
 
 
 def in_order(labels: list[Any]) -> tuple[list[Any], NDArray[np.int32]]:
-    """Sort numbers and tuples, and give each label's new place. Words keep the order that their author chose."""
+    """Sort numbers and tuples, and give each label's new place. Words keep their author's order."""
     order = list(range(len(labels)))
     if not any(isinstance(label, str) for label in labels):
         with contextlib.suppress(TypeError):

@@ -77,7 +77,7 @@ class Table:
         return values == 1
 
     def labels(self, *columns: str) -> tuple[list[Any], list[NDArray[np.int32]]]:
-        """The labels that some columns share, and each row's index among them, which is -1 for an empty cell."""
+        """The labels that some columns share, and each row's index among them: -1 for an empty cell."""
         places: dict[Hashable, int] = collections.defaultdict(itertools.count().__next__, {None: -1})
         indices = []
         for column in columns:
@@ -90,7 +90,7 @@ class Table:
 
 
 class TextTable(Table):
-    """A table from a file. A column is held as blocks of joined text, which take little more room than the file."""
+    """A table from a file. Columns are held as blocks of joined text, in about the room that the file takes."""
 
     def __init__(
         self,

@@ -32,7 +32,7 @@ def blackjack() -> MDP:
     """Draw cards to beat the dealer without going over 21.
 
     States: 200, as 20 × (sum − 12) + 2 × (dealer's card − 1) + usable ace. Below 12 the player always hits.
-        A natural looks like any other 21 with a usable ace, so the model has ten more states, which are hidden.
+        A natural looks like any other 21 with a usable ace, so the model has ten hidden states too.
     Actions: 0 stick, 1 hit.
     Rewards: +1, 0 or -1 at the end. A natural wins unless the dealer has one too. γ = 1.
     Source: Sutton & Barto, Example 5.1.
@@ -44,7 +44,7 @@ def blackjack() -> MDP:
 
 @twin_of("gymnasium.envs.toy_text.blackjack.BlackjackEnv")
 def gymnasium_blackjack(env: Any) -> MDP | None:
-    """Its states are all the tuples of the observation space. Those that no game goes on from are terminal."""
+    """Its states are all the tuples of the observation space. Those without a game to play are terminal."""
     from gymnasium.spaces import Discrete, Tuple
 
     spaces = (Tuple([Discrete(32), Discrete(11), Discrete(2)]), Discrete(2))

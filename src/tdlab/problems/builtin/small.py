@@ -10,7 +10,7 @@ from tdlab.problems.builtin import builtin
 from tdlab.problems.coded import coded
 from tdlab.problems.mdp import MDP
 
-# For Baird's counterexample: x(s) as (states, features), the two policies as (states, actions), and the first w.
+# Baird's example: x(s) as (states, features), the two policies as (states, actions), and the first w.
 BAIRD_FEATURES = np.column_stack([np.diag([2.0, 2, 2, 2, 2, 2, 1]), [1, 1, 1, 1, 1, 1, 2]])
 BAIRD_BEHAVIOUR = np.broadcast_to([6 / 7, 1 / 7], (7, 2))
 BAIRD_TARGET = np.broadcast_to([0.0, 1.0], (7, 2))

@@ -18,7 +18,7 @@ def _capped_poisson(mean: float, cap: int) -> NDArray[np.float64]:
 
 
 def _site(capacity: int, requests: float, returns: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """From the cars in the morning: the chance of each count at night, and the mean rentals given that count."""
+    """From the cars in the morning: the chance of each count at night, and its mean rentals."""
     chance, rentals = np.zeros((2, capacity + 1, capacity + 1))
     back = [_capped_poisson(returns, capacity - left) for left in range(capacity + 1)]
     for cars in range(capacity + 1):

@@ -97,9 +97,9 @@ def gambler(*, heads: float = 0.4, goal: int = 100) -> MDP:
 
 @builtin("short-corridor")
 def short_corridor() -> MDP:
-    """Three cells, with left and right swapped in the middle one; if they look alike, the best policy is random.
+    """Three cells, with left and right swapped in the middle: if they look alike, it pays to act at random.
 
-    States: 0 to 2. The start is 0, and going right from 2 ends the episode. `CORRIDOR_FEATURES` hides the state.
+    States: 0 to 2. The start is 0, and right of 2 is the goal. `CORRIDOR_FEATURES` make all states alike.
     Actions: 0 left, 1 right.
     Rewards: -1 a step. γ = 1.
     Source: Sutton & Barto, Example 13.1.

@@ -1,0 +1,164 @@
+"""The table reader, through the model file, and the writer."""
+
+import csv
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from models.oracle import optimal_v
+from pytest import approx
+
+from tdlab.problems.model_csv import read_model
+from tdlab.tables.header import Columns
+from tdlab.tables.labels import from_cell, to_cell
+from tdlab.tables.read import read_table
+from tdlab.tables.write import write_csv
+
+CLEAN = """state,action,next_state,probability,reward,terminated
+new,run,new,0.75,10,false
+new,run,worn,0.25,10,false
+worn,run,scrap,1,-1200.5,true
+worn,sell,scrap,1,30,true
+"""
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, encoding="utf-8"):
+        (tmp_path / "model.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "model.csv"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        "sep=;\n" + CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
+        "Machine model, 2nd draft,,\n,,,\n" + CLEAN.replace("\n", "\n,,,,,\n\n# a comment\n"),
+        CLEAN.replace("next_state", "Next State")
+        .replace("reward", "REWARD (€)")
+        .replace("terminated", "Done"),
+        CLEAN.replace("0.75", "75%").replace("0.25", "1/4").replace("-1200.5", '"($1,200.50)"'),
+        CLEAN.replace("-", "−").replace(",false", "").replace("true", "YES"),
+        CLEAN.replace("worn,sell", CLEAN.split()[0] + "\nworn,sell"),
+        CLEAN.replace("sell,scrap", "sell,"),
+        "".join(f',{line},"a\nnote"\n' if i else f",{line},note\n" for i, line in enumerate(CLEAN.split())),
+    ],
+)
+def test_ways_to_save_one_model(text, saved):
+    model = read_model(saved(text), gamma=1)
+    assert (list(model.states), list(model.actions)) == (["new", "worn", "scrap"], ["run", "sell"])
+    assert model.rewards[1, 0] == -1200.5
+    assert optimal_v(model) == approx([70, 30, 0])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.25", "a quarter", "line 3: the probability is 'a quarter'"),
+        ("0.25", "-0.25", "line 3: the probability"),
+        ("0.25", "0.2", r"(?=.*lines? [23]).*0\.95"),
+        ("0.25", "0,25", "line 3 has 7 cells"),
+        (",30,", ",,", "line 5: the reward is empty"),
+        (",30,", ",NaN,", "line 5: the reward"),
+        (",30,", ",3_0,", "line 5: the reward"),
+        ("30,true", "30,maybe", "line 5: the terminated"),
+        ("30,true", "30,false", "line 5: the next state 'scrap' has no rows"),
+        ("run,worn", "run,wron", "line 3.*did you mean 'worn'"),
+        ("worn,sell", "Worn,sell", "line 5.*letter case"),
+        ("worn,sell", ",sell", "line 5: the state is empty"),
+        ("worn,sell", '"worn,sell', "line 5.*quotation"),
+        ("terminated", "terminted", "looks like 'terminated'"),
+        ("terminated", "Reward", "both give the reward"),
+        ("reward", "cost", "no column 'reward'"),
+        ("-1200.5", "1\0", "NUL"),
+        (CLEAN, "", "no header"),
+        (CLEAN, CLEAN.split()[0], "no rows"),
+    ],
+)
+def test_bad_files_name_the_cause(old, new, message, saved):
+    with pytest.raises(ValueError, match=message):
+        read_model(saved(CLEAN.replace(old, new)))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_other_encodings_are_named(encoding, saved):
+    with pytest.raises(ValueError, match="UTF-8"):
+        read_model(saved(CLEAN.replace("worn", "usé"), encoding))
+
+
+def test_settings_above_the_header(saved):
+    path = saved("Gamma,0.5,,,,\nstart: worn\n" + CLEAN)
+    assert (read_model(path).gamma, read_model(path).start.tolist()) == (0.5, [0, 1, 0])
+    assert (read_model(path, gamma=0).gamma, read_model(path, start="new").start.tolist()) == (0, [1, 0, 0])
+
+
+PAIR = Columns(("state", "reward"))
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ("state,reward\na,1.250", [1.25]),
+        ("state;reward\na;1.250\nb;0,5", [1250, 0.5]),
+        ("state;reward\na;1,250\nb;0.5", [1250, 0.5]),
+        ("state;reward\na;1,250\nb;0,125", [1.25, 0.125]),
+        ("state;reward\na;1.250\nb;1.000.000", [1250, 1e6]),
+        ("state;reward\na;1 250,5 €\nb;1,5E-03", [1250.5, 0.0015]),
+        ("state;reward\na;1.250", None),
+        ('state,reward\na,"1,250"', None),
+        ("state;reward\na;0,5\nb;0.5", None),
+    ],
+)
+def test_the_decimal_mark_is_never_guessed(text, numbers, saved):
+    table = read_table(saved(text), PAIR)
+    if numbers is None:
+        with pytest.raises(ValueError, match="line"):
+            table.numbers("reward")
+    else:
+        assert table.numbers("reward").tolist() == numbers
+
+
+def test_lines_are_counted_across_batches_and_quoted_line_breaks(saved):
+    text = "state,reward\n" + '"a\r\nb",1\n\n' * 9000 + "c,2\n" * 20_000 + "d,oops\n"
+    with pytest.raises(ValueError, match="line 47002:"):
+        read_table(saved(text), PAIR).numbers("reward")
+
+
+def test_labels_that_look_like_numbers(saved):
+    table = read_table(saved("state,reward\n7,0\n007,0\n7.0,0\n1.10,0\n1.1,0\nNA,0\n'7,0"), PAIR)
+    assert table.labels("state")[0] == [7, "007", "1.10", 1.1, "NA", "7"]
+
+
+@settings(max_examples=200, derandomize=True, database=None, deadline=None)
+@given(
+    st.text() | st.integers(-(10**14), 10**14) | st.tuples(st.integers(), st.text()) | st.floats(-1e30, 1e30)
+)
+def test_labels_come_back_from_a_cell(label):
+    back = from_cell(str(to_cell(label)))
+    assert (back, type(back)) == (label, type(label))
+
+
+def test_written_labels_stay_text_and_come_back(tmp_path):
+    risky = ["=1+1", "+a", "-a", "@a", "\t=a", "007", "1-2", "Mar 1", "TRUE", "1e5", "'a", "(3)"]
+    labels = [*risky, 'café, "x"\n', -3, (1, "a")]
+    write_csv(tmp_path / "out.csv", {"state": labels, "reward": np.arange(15) / 3})
+    with open(tmp_path / "out.csv", encoding="utf-8-sig", newline="") as file:
+        assert [row[0] for row in csv.reader(file)][1:13] == ["'" + label for label in risky]
+    table = read_table(tmp_path / "out.csv", PAIR)
+    assert table.labels("state")[0] == labels
+    assert table.numbers("reward").tolist() == [i / 3 for i in range(15)]
+
+
+def test_a_failed_write_leaves_the_old_file(saved):
+    path = saved("old")
+    with pytest.raises(ValueError):
+        write_csv(path, {"a": [1, 2], "b": [1]})
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (b"old", [path])
