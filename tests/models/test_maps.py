@@ -19,7 +19,7 @@ CLEAN = "S..H\n.#..\n...G\n"
         "\tS..H\n\t.#..\n\t...G\n",
         "S  H\n #  \n   G\n",
         '[\n  "SFFH",\n  "FWFF",\n  "FFFG"\n]',
-        "My warehouse, 2nd draft\n# the north wing\n// note\nTitle: stores\nS..H\n.#..\n...G\nDrawn on Monday\n",
+        "My warehouse, v2\n# north wing\n// note\nTitle: stores\nS..H\n.#..\n...G\nDrawn on Monday\n",
         "0 = floor\n1 = wall\nS 0 0 P\n0 1 0 0\n0 0 0 G\n",
         "Gamma = 0,99\nSlip: 0%  # none\nstep reward: −1\nS . . -100\n. # . .\n. . . G\n",
     ],

@@ -57,7 +57,7 @@ def explore(
                 raise TypeError(f"actions({state!r}) must give a list of actions, not {offered!r}")
             for action in dict.fromkeys(offered):
                 before, given = len(ends), outcomes(state, action)
-                for outcome in () if given is None else given:
+                for outcome in given if isinstance(given, Iterable) else [given]:
                     try:
                         p, successor, reward, terminated = outcome if len(outcome) == 4 else (*outcome, False)
                         if p == 0:

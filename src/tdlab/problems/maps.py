@@ -53,12 +53,24 @@ class _Legend:
             self.settings[checks.one_of(f"setting ({where})", key, SETTINGS)] = _number(value, where)
         # Anything else with a colon is a title.
 
-    def is_prose(self, line: str) -> bool:
-        """Whether a line is a comment or a title, and not a row with a wrong symbol."""
+    def unknown_letters(self, line: str) -> int:
         words = "".join(re.findall(r"[^\W\d_]{3,}", line))
-        unknown = sum(self.meaning(letter) is None for letter in words)
-        marked = line.lstrip().startswith("# ") and unknown > 0
-        return marked or line.lstrip().startswith("//") or unknown > len(re.sub(r"[\s\d]", "", line)) / 2
+        return sum(self.meaning(letter) is None for letter in words)
+
+    def without_prose(self, lines: dict[int, str]) -> dict[int, str]:
+        """Drop comments, and sentences above and below the map. What could be a mistyped row is kept."""
+        texts = {
+            number: text
+            for number, line in lines.items()
+            if not (text := line.strip()).startswith("//")
+            and not (text.startswith("# ") and self.unknown_letters(text))
+        }
+        rows = [n for n, text in texts.items() if self.unknown_letters(text) <= len(re.sub(r"[\s\d]", "", text)) / 2]
+        return {
+            number: lines[number]
+            for number, text in texts.items()
+            if rows and (rows[0] <= number <= rows[-1] or (text.isalpha() and len(text) == len(texts[rows[0]])))
+        }
 
 
 def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip: float | None = None) -> MDP:
@@ -75,7 +87,7 @@ def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip
             legend.learn(found[1], found[2], f"{name}, line {number}")
         elif line.strip(" \xa0[]\x1a"):
             lines[number] = line.replace("\xa0", " ")
-    rows = _rows({number: line for number, line in lines.items() if not legend.is_prose(line)}, name)
+    rows = _rows(legend.without_prose(lines), legend, name)
 
     settings = {"gamma": 0.99, "slip": 0.0, "step": -1.0, "pit": -100.0, "cliff": -100.0} | legend.settings
     settings.setdefault("goal", settings["step"] if settings["step"] < 0 else 1.0)
@@ -140,7 +152,7 @@ def _number(text: str, where: str) -> float:
     return value
 
 
-def _rows(lines: dict[int, str], name: str) -> dict[int, list[str]]:
+def _rows(lines: dict[int, str], legend: _Legend, name: str) -> dict[int, list[str]]:
     """Split each line into cells: at separators, at spaces, or into single characters."""
     # Quotes and brackets come with a map that is pasted from a Python list.
     lines = {number: re.sub(r"""["'\[\]](\s*,\s*$)?""", "", line) for number, line in lines.items()}
@@ -153,11 +165,11 @@ def _rows(lines: dict[int, str], name: str) -> dict[int, list[str]]:
     rows = [text.split() for text in texts]
     if separator and not all(len(row) == 1 and len(row[0]) > 1 and separator == "\t" for row in rows):
         rows = [[cell.strip() for cell in line.split(separator)] for line in lines.values()]
-    elif not all(len(word) == 1 or _REWARD.fullmatch(word) for row in rows for word in row):
-        if not any("." in text for text in texts) and any(len(row) > 1 for row in rows):
-            rows = [list(text.rstrip()) for text in texts]  # Spaces are the floor.
-        else:
-            rows = [re.findall(rf"{_REWARD.pattern}|\S", text) for text in texts]
+    else:
+        rows = [re.findall(rf"{_REWARD.pattern}|\S", text) for text in texts]
+        used = {symbol for row in rows for symbol in row}
+        if all(len(symbol) == 1 and legend.meaning(symbol) != ("floor", None) for symbol in used):
+            rows = [list(text.rstrip()) for text in texts]  # With no symbol for the floor, spaces are.
     numbered = {number: row for number, row in zip(lines, rows, strict=True) if row}
     first, width = next((number, len(row)) for number, row in numbered.items())
     for number, row in numbered.items():

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,8 @@ class Table:
         """NaN where a cell is not a number."""
         raise NotImplementedError
 
-    def _distinct(self, column: str) -> tuple[NDArray[np.int32], list[Any]]:
-        """For each row an index into the distinct cells, and those in the order in which they appear."""
+    def _distinct(self, column: str, part: int = 0) -> tuple[NDArray[np.int32], list[Any]]:
+        """For each row an index into the distinct cells, and those cells."""
         raise NotImplementedError
 
     def _label(self, cell: Any) -> Hashable:
@@ -81,16 +81,42 @@ class Table:
         places: dict[Hashable, int] = collections.defaultdict(itertools.count().__next__, {None: -1})
         indices = []
         for column in columns:
-            codes, cells = self._distinct(column)
-            found = np.fromiter(map(places.__getitem__, map(self._label, cells)), np.int32, len(cells))
+            codes, own = self._own_labels(column)
+            found = np.fromiter(map(places.__getitem__, own), np.int32, len(own))
             indices.append(found[codes])
         labels, rank = in_order(list(places)[1:])
         rank = np.append(rank, np.int32(-1))
         return labels, [rank[index] for index in indices]
 
+    def _own_labels(self, column: str) -> tuple[NDArray[Any], list[Any]]:
+        """The labels of one column. Those of a vector are tuples, and are None if any part is empty."""
+        parts = []
+        for part in range(len(self.columns[column])):
+            codes, cells = self._distinct(column, part)
+            parts.append((codes, list(map(self._label, cells))))
+        if len(parts) == 1:
+            return parts[0]
+        joint = np.zeros(len(self), np.int64)
+        for codes, labels in parts:
+            _, rows, joint = np.unique(joint * len(labels) + codes, return_index=True, return_inverse=True)
+        tuples = zip(*([labels[code] for code in codes[rows].tolist()] for codes, labels in parts), strict=True)
+        return joint, [None if None in label else label for label in tuples]
+
+    def has_fractions(self, column: str) -> bool:
+        """Whether a column holds numbers, not all of them whole."""
+        parts = range(len(self.columns[column]))
+        if any(np.isnan(parse_number(str(self._cell(column, part, 0)).replace(",", "."))) for part in parts):
+            return False
+        return any((self._floats(column, part) % 1 > 0).any() for part in parts)
+
+
+def number_distinct(cells: Iterable[Any], count: int) -> tuple[NDArray[np.int32], list[Any]]:
+    places: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
+    return np.fromiter(map(places.__getitem__, cells), np.int32, count), list(places)
+
 
 class TextTable(Table):
-    """A table from a file. Columns are held as blocks of joined text, in about the room that the file takes."""
+    """A table from a file. Columns are blocks of joined text, in about the room that the file takes."""
 
     def __init__(
         self,
@@ -122,10 +148,8 @@ class TextTable(Table):
             self._literal.add(label)
         return label
 
-    def _distinct(self, column: str) -> tuple[NDArray[np.int32], list[Any]]:
-        places: dict[str, int] = collections.defaultdict(itertools.count().__next__)
-        codes = np.fromiter(map(places.__getitem__, self._cells(column)), np.int32, len(self))
-        return codes, list(places)
+    def _distinct(self, column: str, part: int = 0) -> tuple[NDArray[np.int32], list[Any]]:
+        return number_distinct(self._cells(column, part), len(self))
 
     def labels(self, *columns: str) -> tuple[list[Any], list[NDArray[np.int32]]]:
         labels, indices = super().labels(*columns)

@@ -1,0 +1,151 @@
+"""The empirical model, in which each outcome has the frequency that it has in the log, and its uses."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab.offline.log import Log
+from tdlab.offline.results import Coverage, Fit, LoggedPolicy
+from tdlab.offline.returns import returns_to_go
+from tdlab.offline.target import target_table
+from tdlab.planning.evaluate import evaluate
+from tdlab.planning.solve import solve
+from tdlab.problems.mdp import MDP
+from tdlab.problems.spaces import Finite
+
+
+def best_policy(log: Log, gamma: float, min_count: int = 1, unknown_value: float | None = None) -> Fit:
+    """Solve the empirical model, in which only the logged actions are available."""
+    counts = log.counts
+    allowed = counts >= np.clip(counts.max(axis=1, keepdims=True), 1, min_count)
+    if unknown_value is None:
+        # A lower bound, so that no policy is drawn to where the log stops. At γ=1 it covers paths without loops.
+        unknown_value = min(0.0, log.r.min()) * (1 / (1 - gamma) if gamma < 1 else len(counts))
+    rows = np.s_[:] if min_count == 1 else allowed.ravel()[log.pairs]
+    model = _one_step_model(log, gamma, unknown_value, rows)
+    solution = solve(model)
+    table = solution.policy.table * allowed
+    coverage = Coverage.of(log, table, *_dead_end_note(log, unknown_value))
+    q = np.where(allowed, solution.q_table, -np.inf)
+    return tabular_fit("model", log, gamma, table, coverage, solution.v_table, q, model=model)
+
+
+def batch_td(log: Log, gamma: float, policy: Any = None, unknown_value: float = 0.0) -> Fit:
+    """The values at which batch TD(0) settles: those of the empirical model (Sutton & Barto, Section 6.3)."""
+    table = behaviour_table(log) if policy is None else target_table(policy, log)
+    assert isinstance(log.states, Finite)
+    for s, a in np.argwhere((table > 0) & (log.counts == 0))[:1]:
+        raise ValueError(
+            f"policy takes action {log.actions.labels[a]!r} in state {log.states.labels[s]!r}, "
+            "which no row of the data does: its value cannot be known"
+        )
+    model = _one_step_model(log, gamma, unknown_value)
+    values = evaluate(model, table)
+    coverage = Coverage.of(log, None if policy is None else table, *_dead_end_note(log, unknown_value))
+    q = np.where(log.counts > 0, values.q_table, np.nan)
+    return tabular_fit("td", log, gamma, table, coverage, values.v_table, q, model=model)
+
+
+def batch_monte_carlo(log: Log, gamma: float, unknown_value: float = 0.0) -> Fit:
+    """The mean return after every visit. An episode that is cut goes on with the value of its last state."""
+    episodes, table = log.episodes(), behaviour_table(log)
+    order = episodes.order
+    G, steps = returns_to_go(log.r[order], episodes.last, gamma)
+    final = order[np.arange(len(order)) + steps - 1]
+    rest = np.where(log.terminated[final], 0.0, gamma**steps)
+    G += rest * log.dead_ends[final] * unknown_value
+    rest *= ~log.dead_ends[final]
+    pairs, counts = log.pairs[order], log.counts
+    with np.errstate(invalid="ignore"):
+        q = np.bincount(pairs, G, counts.size).reshape(counts.shape) / counts
+    v = np.nansum(table * q, axis=1)
+    if rest.any():
+        # Each visit goes on to its episode's last state with the chance γ^steps, and otherwise ends.
+        cut = rest > 0
+        ending = np.bincount(pairs, 1 - rest, counts.size)
+        tried = np.flatnonzero(ending)
+        pairs = np.concatenate([pairs[cut], tried])
+        there = np.concatenate([log.s_next[final[cut]], tried // len(log.actions)])
+        ends = np.arange(len(pairs)) >= cut.sum()
+        weights = np.concatenate([rest[cut], ending[tried]])
+        values = evaluate(_frequencies(log, pairs, there, ends, q.ravel()[pairs], 1.0, weights), table)
+        v, q = values.v_table, np.where(counts > 0, values.q_table, np.nan)
+    coverage = Coverage.of(log, None, *_dead_end_note(log, unknown_value))
+    return tabular_fit("monte-carlo", log, gamma, table, coverage, v, q)
+
+
+def behaviour_table(log: Log) -> NDArray[np.float64]:
+    """How often the log takes each action in each state."""
+    return log.counts / np.maximum(log.counts.sum(axis=1, keepdims=True), 1)
+
+
+def tabular_fit(
+    method: str,
+    log: Log,
+    gamma: float,
+    table: NDArray[np.float64],
+    coverage: Coverage,
+    v: NDArray[np.float64],
+    q: NDArray[np.float64],
+    **more: Any,
+) -> Fit:
+    """Of the states that no row leaves, those where episodes only end are worth 0, and the others are unknown."""
+    assert isinstance(log.states, Finite)
+    idle = np.full(len(v), np.nan)
+    idle[log.s_next[log.terminated]] = 0.0
+    idle[log.s_next[log.dead_ends]] = np.nan
+    seen = log.counts.any(axis=1)
+    v, q = np.where(seen, v, idle), np.where(seen[:, None], q, idle[:, None])
+    policy = LoggedPolicy(log.states, log.actions, table)
+    return Fit(method, gamma, log.states, log.actions, policy, coverage, v, q, **more)
+
+
+def _one_step_model(log: Log, gamma: float, unknown_value: float, rows: Any = np.s_[:]) -> MDP:
+    r = log.r + gamma * unknown_value * log.dead_ends
+    ends = log.terminated | log.dead_ends
+    return _frequencies(log, log.pairs[rows], log.s_next[rows], ends[rows], r[rows], gamma)
+
+
+def _frequencies(
+    log: Log,
+    pairs: NDArray[np.int64],
+    s_next: NDArray[np.integer],
+    ends: NDArray[np.bool_],
+    r: NDArray[np.float64],
+    gamma: float,
+    weights: NDArray[np.float64] | None = None,
+) -> MDP:
+    """Merge the rows that share an outcome, which then pays their mean reward."""
+    assert isinstance(log.states, Finite)
+    S, A = log.shape
+    keys, outcome = np.unique((pairs * S + s_next) * 2 + ends, return_inverse=True)
+    mass = np.bincount(outcome, weights)
+    mean_reward = np.bincount(outcome, r if weights is None else r * weights) / mass
+    pair, there = np.divmod(keys // 2, S)
+    visits = log.counts.sum(axis=1)
+    return MDP.from_outcomes(
+        pair // A,
+        pair % A,
+        there,
+        mass / np.bincount(pair, mass)[pair],
+        mean_reward,
+        keys % 2 == 1,
+        states=log.states.labels,
+        actions=log.actions.labels,
+        gamma=gamma,
+        terminal=visits == 0,
+        start=visits / visits.sum(),
+        name=f"the model of {log.table.name}",
+    )
+
+
+def _dead_end_note(log: Log, unknown_value: float) -> list[str]:
+    if not log.dead_ends.any():
+        return []
+    assert isinstance(log.states, Finite)
+    example = log.states.labels[log.s_next[log.dead_ends.argmax()]]
+    return [
+        f"{log.dead_ends.sum():,} of the rows lead, without terminating, to a state that no row leaves, such as "
+        f"{example!r}. Such a state counts as worth {unknown_value:.6g} (unknown_value)."
+    ]

@@ -1,0 +1,72 @@
+"""`tdlab.fit`: from logged transitions to values and a policy."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tdlab import checks
+from tdlab.offline.empirical import batch_monte_carlo, batch_td, best_policy
+from tdlab.offline.importance import importance_sampling
+from tdlab.offline.log import COLUMNS, read_log
+from tdlab.offline.results import Fit
+
+METHODS: dict[str, Callable[..., Fit]] = {
+    "model": best_policy,
+    "td": batch_td,
+    "monte-carlo": batch_monte_carlo,
+    "importance-sampling": importance_sampling,
+}
+
+
+def fit(
+    data: Any = None,
+    method: str = "model",
+    *,
+    gamma: float = 0.99,
+    policy: Any = None,
+    features: Any = None,
+    states: Sequence[Any] | None = None,
+    actions: Sequence[Any] | None = None,
+    min_count: int | None = None,
+    unknown_value: float | None = None,
+    weighted: bool | None = None,
+    confidence: float | None = None,
+    ridge: float | None = None,
+    **columns: Any,
+) -> Fit:
+    """Learn from logged transitions: state, action, reward, next_state and terminated.
+
+    `data` is a CSV file, a DataFrame, a dict of arrays or a list of rows; or give the columns by name.
+    Optional columns are truncated, episode and probability (with which the logged action was taken).
+
+    The methods "model" (the empirical model, solved exactly) and "lspi" find a policy, which takes only actions
+    that the data covers. "td", "monte-carlo" and "lstd" value the logged behaviour; with `policy`, "td", "lstd"
+    and "importance-sampling" value that policy. "lstd" and "lspi" generalise over `features`.
+
+    `states` and `actions` fix the labels and their order. `min_count` rules out actions with fewer rows, where a
+    state has others. `unknown_value` is the worth of a state that the log enters but never leaves.
+    """
+    method, gamma = checks.one_of("method", method, METHODS), checks.number("gamma", gamma, 0, 1)
+    for name in columns:
+        checks.one_of("argument", name, [*COLUMNS.required, *COLUMNS.optional, *inspect.signature(fit).parameters])
+    if (data is None) == (not columns):
+        raise TypeError("give either data, or the columns by name: state=, action=, reward=, next_state=, ...")
+    given = {
+        "policy": policy,
+        "features": features,
+        "min_count": None if min_count is None else checks.whole("min_count", min_count),
+        "unknown_value": None if unknown_value is None else checks.number("unknown_value", unknown_value),
+        "weighted": None if weighted is None else checks.flag("weighted", weighted),
+        "confidence": None if confidence is None else checks.number("confidence", confidence, 0, 1, above=True),
+        "ridge": None if ridge is None else checks.number("ridge", ridge, 0, above=True),
+    }
+    options = {name: value for name, value in given.items() if value is not None}
+    for name in options:
+        if method not in (users := _methods_with(name)):
+            raise ValueError(f"the method {method!r} takes no {name}: choose {' or '.join(map(repr, users))}")
+    log = read_log(columns or data, states, actions, generalises=method in _methods_with("features"))
+    return METHODS[method](log, gamma, **options)
+
+
+def _methods_with(option: str) -> list[str]:
+    return [name for name, method in METHODS.items() if option in inspect.signature(method).parameters]

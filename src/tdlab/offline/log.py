@@ -1,0 +1,139 @@
+"""Logged transitions, checked and numbered."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab import checks
+from tdlab.problems.spaces import Continuous, Finite, Space
+from tdlab.tables.arrays import ArrayTable
+from tdlab.tables.header import Columns
+from tdlab.tables.read import read_table
+from tdlab.tables.table import Table
+
+COLUMNS = Columns(
+    ("state", "action", "reward", "next_state"),
+    ("terminated", "truncated", "episode", "probability"),
+    vectors=("state", "next_state"),
+)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    order: NDArray[np.int64]  # The rows, one episode after another.
+    last: NDArray[np.bool_]  # In that order: whether a row is the last of its episode.
+
+    @property
+    def first(self) -> NDArray[np.bool_]:
+        return np.roll(self.last, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """`s` and `s_next` index the labels of finite `states`, or else the rows of `points`."""
+
+    table: Table
+    states: Space
+    actions: Finite
+    s: NDArray[np.int32]
+    a: NDArray[np.int32]
+    r: NDArray[np.float64]
+    s_next: NDArray[np.int32]
+    terminated: NDArray[np.bool_]
+    points: NDArray[np.float64] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.states if self.points is None else self.points), len(self.actions)
+
+    @cached_property
+    def pairs(self) -> NDArray[np.int64]:
+        return self.s.astype(np.int64) * len(self.actions) + self.a
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        """How many rows take each action in each state."""
+        S, A = self.shape
+        checks.fits_in_memory(f"{S:,} states with {A:,} actions", 48 * S * A, "group them more coarsely")
+        return np.bincount(self.pairs, minlength=S * A).reshape(S, A)
+
+    @cached_property
+    def dead_ends(self) -> NDArray[np.bool_]:
+        """The rows that lead, without terminating, to a state that no row leaves."""
+        return ~self.terminated & ~self.counts.any(axis=1)[self.s_next]
+
+    def episodes(self) -> Episodes:
+        """An episode ends where it terminates or is truncated, and where the episode column changes."""
+        table, order = self.table, np.arange(len(self.s))
+        last = self.terminated | table.flags("truncated")
+        if "episode" in table:
+            _, (episode,) = table.labels("episode")
+            table.refuse(episode < 0, "episode", "given in every row")
+            order = np.argsort(episode, kind="stable")
+            last = last[order] | (np.diff(episode[order], append=-1) != 0)
+        last[-1] = True
+        broken = np.flatnonzero(~last & (self.s_next[order] != np.roll(self.s[order], -1)))
+        if len(broken):
+            raise ValueError(
+                f"{table.where(order[broken[0] + 1])}: the state is not the next_state of the row before it. "
+                "This method needs whole episodes: put the rows in order of time, and number them in a column 'episode'"
+            )
+        return Episodes(order, last)
+
+
+def read_log(
+    data: Any, states: Sequence[Any] | None, actions: Sequence[Any] | None, *, generalises: bool
+) -> Log:
+    """With `generalises`, states that are not all whole numbers are points in a continuous space."""
+    table = read_table(data, COLUMNS) if isinstance(data, str | os.PathLike) else ArrayTable(data, COLUMNS)
+    if len(table.columns["state"]) != len(table.columns["next_state"]):
+        raise ValueError(f"{table.name}: state and next_state must have the same number of dimensions")
+    terminated, r = table.flags("terminated"), table.numbers("reward")
+    action_space, (a,) = _labelled(table, actions, "action")
+    table.refuse(a < 0, "action", "given in every row")
+
+    if generalises and states is None and table.has_fractions("state"):
+        parts = range(len(table.columns["state"]))
+        here = np.column_stack([table.numbers("state", part) for part in parts])
+        there = np.column_stack([table.numbers("next_state", part, unless=terminated) for part in parts])
+        points = np.concatenate([here, np.where(terminated[:, None], here, there)])
+        s = np.arange(len(table), dtype=np.int32)
+        space = Continuous(points.min(axis=0), points.max(axis=0))
+        return Log(table, space, action_space, s, a, r, s + len(table), terminated, points)
+
+    state_space, (s, s_next) = _labelled(table, states, "state", "next_state")
+    table.refuse(s < 0, "state", "given in every row")
+    table.refuse((s_next < 0) & ~terminated, "next_state", "given unless the row is terminated")
+    if len(state_space) > max(100, len(table) / 2) and table.has_fractions("state"):
+        raise ValueError(
+            f"the states of {table.name} are continuous, as nearly every row has its own: "
+            "round them, or use the method 'lspi' or 'lstd'"
+        )
+    log = Log(table, state_space, action_space, s, a, r, np.where(s_next < 0, s, s_next), terminated)
+    if "terminated" not in table:
+        need = "a state that some row leaves, or else a column 'terminated' must tell if the episode ends there"
+        table.refuse(log.dead_ends, "next_state", need)
+    return log
+
+
+def _labelled(table: Table, given: Sequence[Any] | None, *columns: str) -> tuple[Finite, list[NDArray[np.int32]]]:
+    labels, indices = table.labels(*columns)
+    if given is None:
+        return Finite(labels, columns[0]), indices
+    space = Finite(given if isinstance(given, range) else list(given), columns[0])
+    places = np.array([*(_place(space, label) for label in labels), -1], np.int32)
+    for column, index in zip(columns, indices, strict=True):
+        table.refuse(places[index] == -2, column, f"one of the given {columns[0]}s")
+    return space, [places[index] for index in indices]
+
+
+def _place(space: Finite, label: Any) -> int:
+    try:
+        return space.index(label)
+    except ValueError:
+        return -2

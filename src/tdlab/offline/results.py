@@ -1,0 +1,161 @@
+"""What `fit` answers."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab.offline.log import Log
+from tdlab.policy import Policy
+from tdlab.problems.mdp import MDP
+from tdlab.problems.spaces import Finite, Space
+from tdlab.tables.write import write_csv
+
+THIN = 10  # A mean of fewer rows than this is called thin.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Coverage:
+    """How much the data says. `counts` is (states, actions), or one row for all of a continuous space."""
+
+    counts: NDArray[np.int64]
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join(self.notes)
+
+    @classmethod
+    def of(cls, log: Log, policy: NDArray[np.float64] | None, *notes: str) -> "Coverage":
+        """`policy` is the table of the policy whose choices matter."""
+        if log.points is not None:
+            counts = np.bincount(log.a, minlength=len(log.actions))
+            rarest = f"The rarest action, {log.actions.labels[counts.argmin()]!r}, has {counts.min():,}."
+            return cls(counts[None], (f"{len(log.s):,} rows with continuous states. {rarest}", *notes))
+        counts = log.counts
+        seen = counts.any(axis=1)
+        pairs, tried = int(seen.sum()) * len(log.actions), np.count_nonzero(counts)
+        lines = [
+            f"{len(log.s):,} rows cover {tried:,} of the {pairs:,} pairs of {seen.sum():,} states and "
+            f"{len(log.actions):,} actions; {np.count_nonzero(counts < THIN) - (counts.size - tried):,} "
+            f"of them have fewer than {THIN} rows."
+        ]
+        support = counts.sum(axis=1) if policy is None else np.where(policy > 0, counts, len(log.s)).min(axis=1)
+        thin = seen & (support < THIN)
+        if thin.any():
+            assert isinstance(log.states, Finite)
+            thinnest = int(np.where(seen, support, THIN).argmin())
+            lines.append(
+                f"In {thin.sum():,} of the states the answer rests on fewer than {THIN} rows, "
+                f"such as {support[thinnest]} in {log.states.labels[thinnest]!r}."
+            )
+        return cls(counts, (*lines, *notes))
+
+
+class LoggedPolicy(Policy):
+    """A policy over the log's states. It refuses to act in a state for which it has no data."""
+
+    observations: Finite
+    actions: Finite
+
+    def __init__(self, observations: Finite, actions: Finite, table: NDArray[np.float64]) -> None:
+        self.observations, self.actions, self._table = observations, actions, table  # Zeros where no data.
+        self._random = np.random.default_rng(0)
+
+    def __call__(self, observation: Any) -> Any:
+        chances = self.probabilities(observation)
+        certain = chances.max() == 1
+        return self.actions.labels[chances.argmax() if certain else self._random.choice(len(chances), p=chances)]
+
+    def probabilities(self, observation: Any) -> NDArray[np.float64]:
+        chances = self._table[self.observations.index(observation)]
+        if not chances.any():
+            raise ValueError(f"no row of the data takes an action in state {observation!r}")
+        return chances
+
+    @property
+    def table(self) -> NDArray[np.float64]:
+        """A table has to say something everywhere: where there is no data, it prefers no action."""
+        return np.where(self._table.any(axis=1, keepdims=True), self._table, 1 / len(self.actions))
+
+    def __repr__(self) -> str:
+        return f"<policy: fitted to data in {self._table.any(axis=1).sum():,} states>"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The mean discounted return of a policy from the log's starts, by importance sampling."""
+
+    value: float
+    interval: tuple[float, float]
+    confidence: float
+    episodes: int
+    effective_episodes: float
+
+    def __str__(self) -> str:
+        low, high = self.interval
+        return (
+            f"The policy's value is {self.value:.6g}, with the {self.confidence:.0%} interval {low:.6g} to "
+            f"{high:.6g}. The {self.episodes:,} episodes weigh as much as {self.effective_episodes:,.1f} of its own."
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """Values and a policy under the log's own labels. A value that the data says nothing about is NaN.
+
+    The methods that choose a policy give an action that they may not choose the value -inf.
+    """
+
+    method: str
+    gamma: float
+    observations: Space
+    action_space: Finite
+    policy: Policy
+    coverage: Coverage
+    v_table: NDArray[np.float64]
+    q_table: NDArray[np.float64]
+    model: MDP | None = field(default=None, kw_only=True)  # The empirical model.
+    estimate: Estimate | None = field(default=None, kw_only=True)
+
+    @property
+    def _finite(self) -> Finite:
+        if not isinstance(self.observations, Finite):
+            raise ValueError("the states are continuous, so there is no table: call v(state) or q(state)")
+        return self.observations
+
+    @property
+    def states(self) -> Sequence[Any]:
+        return self._finite.labels
+
+    @property
+    def actions(self) -> Sequence[Any]:
+        return self.action_space.labels
+
+    def v(self, state: Any) -> float:
+        return float(self.v_table[self._finite.index(state)])
+
+    def q(self, state: Any) -> NDArray[np.float64]:
+        """One value for each of `actions`."""
+        return self.q_table[self._finite.index(state)]
+
+    def columns(self) -> dict[str, Any]:
+        """For each state: the policy's likeliest action, its value, and the rows that take that action there."""
+        states, counts = self.states, self.coverage.counts
+        chosen = self.policy.table.argmax(axis=1)
+        acts = counts.any(axis=1).tolist()
+        return {
+            "state": states,
+            "action": [self.actions[a] if seen else None for a, seen in zip(chosen.tolist(), acts, strict=True)],
+            "value": self.v_table,
+            "rows": counts[np.arange(len(counts)), chosen],
+        }
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        write_csv(path, self.columns())
+
+    def __repr__(self) -> str:
+        lines = [f"Fitted by {self.method}, with γ = {self.gamma:g}.", self.estimate, self.coverage]
+        return "\n".join(str(line) for line in lines if line)

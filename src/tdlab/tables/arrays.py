@@ -1,0 +1,112 @@
+"""A table that is already in memory: a DataFrame, a dict of arrays, a record array or a list of rows."""
+
+import itertools
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tdlab.problems.spaces import as_label
+from tdlab.tables.header import Columns
+from tdlab.tables.table import Table, number_distinct
+
+
+class ArrayTable(Table):
+    """Rows without names hold the columns in the order of `columns`. A 2-D array holds a vector in each row."""
+
+    def __init__(self, data: Any, columns: Columns, name: str = "the data") -> None:
+        self.name = name
+        named = _named(data, columns)
+        header = list(named)
+        self.columns = {}
+        for wanted, places in columns.locate(header, name).items():
+            parts = [_array(named[header[place]]) for place in places]
+            if parts[0].ndim == 2 and (wanted in columns.vectors or parts[0].shape[1] == 1):
+                parts = list(parts[0].T)
+            if not parts or any(part.ndim != 1 for part in parts):
+                raise ValueError(f"{wanted} must have one entry for each row, not the shape {np.shape(parts)[1:]}")
+            self.columns[wanted] = parts
+        lengths = {wanted: len(parts[0]) for wanted, parts in self.columns.items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"the columns of {name} must be equally long, not {lengths}")
+        if not len(self):
+            raise ValueError(f"{name} has no rows")
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()))[0])
+
+    def where(self, row: int) -> str:
+        return f"{self.name}, row {row} (counting from 0)"
+
+    def _cell(self, column: str, part: int, row: int) -> Any:
+        return self._label(self.columns[column][part][row])
+
+    def _label(self, cell: Any) -> Hashable:
+        label = cell if type(cell) in (str, int) else as_label(cell)
+        if isinstance(label, float):
+            # One gap turns a DataFrame's integers into floats.
+            return None if math.isnan(label) else int(label) if label.is_integer() else label
+        return label
+
+    def _floats(self, column: str, part: int) -> NDArray[np.float64]:
+        cells = self.columns[column][part]
+        try:
+            return np.asarray(cells, np.float64)
+        except (TypeError, ValueError):
+            return np.array([_float(cell) for cell in cells])
+
+    def _distinct(self, column: str, part: int = 0) -> tuple[NDArray[np.int32], list[Any]]:
+        cells = self.columns[column][part]
+        if cells.dtype.kind in "biuf":
+            distinct, codes = np.unique(cells, return_inverse=True)
+            return codes.astype(np.int32), distinct.tolist()
+        try:
+            return number_distinct(cells.tolist(), len(cells))
+        except TypeError:  # Lists, arrays and dicts are not hashable.
+            return number_distinct(map(as_label, cells), len(cells))
+
+
+def _float(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def _named(data: Any, columns: Columns) -> Mapping[Any, Any]:
+    if isinstance(data, Mapping):
+        return data
+    if hasattr(data, "columns"):
+        return {name: data[name] for name in data.columns}
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    if not isinstance(data, Sequence | np.ndarray):
+        raise TypeError(
+            f"data must be a file's path, a DataFrame, a dict of arrays or a list of rows, not {type(data).__name__}"
+        )
+    if not len(data):
+        raise ValueError("the data has no rows")
+    if isinstance(data[0], Mapping):
+        return {name: [row.get(name) for row in data] for name in dict.fromkeys(itertools.chain(*data))}
+    names = getattr(data[0], "_fields", None) or columns.required + columns.optional[:1]
+    for place, row in enumerate(data):
+        if not hasattr(row, "__len__") or len(row) != len(names):
+            raise ValueError(f"row {place} of the data must be ({', '.join(names)}), not {row!r:.80}")
+    return dict(zip(names, data.T if isinstance(data, np.ndarray) else zip(*data, strict=True), strict=True))
+
+
+def _array(column: Any) -> NDArray[Any]:
+    """NumPy would turn a list that mixes numbers and text into text, so such lists stay objects."""
+    if hasattr(column, "isna") and np.asarray(column.isna()).any():  # Gaps in pandas are not all NaN.
+        return np.asarray(column.to_numpy(dtype=object, na_value=None))
+    array = np.asarray(column) if hasattr(column, "__array__") or np.isscalar(column) else np.fromiter(column, object)
+    if array.dtype == object and array.ndim == 1 and len(array) and isinstance(array[0], np.ndarray | list | tuple):
+        try:
+            vectors = np.array(array.tolist())
+        except ValueError:
+            return array
+        if vectors.ndim == 2 and vectors.shape[1] > 1 and vectors.dtype.kind in "biuf":
+            return vectors
+    return array
