@@ -33,7 +33,7 @@ def best_policy(log: Log, gamma: float, min_count: int = 1, unknown_value: float
 
 def batch_td(log: Log, gamma: float, policy: Any = None, unknown_value: float = 0.0) -> Fit:
     """The values at which batch TD(0) settles: those of the empirical model (Sutton & Barto, Section 6.3)."""
-    table = behaviour_table(log) if policy is None else target_table(policy, log)
+    table = log.behaviour() if policy is None else target_table(policy, log)
     assert isinstance(log.states, Finite)
     for s, a in np.argwhere((table > 0) & (log.counts == 0))[:1]:
         raise ValueError(
@@ -49,7 +49,7 @@ def batch_td(log: Log, gamma: float, policy: Any = None, unknown_value: float = 
 
 def batch_monte_carlo(log: Log, gamma: float, unknown_value: float = 0.0) -> Fit:
     """The mean return after every visit. An episode that is cut goes on with the value of its last state."""
-    episodes, table = log.episodes(), behaviour_table(log)
+    episodes, table = log.episodes(), log.behaviour()
     order = episodes.order
     G, steps = returns_to_go(log.r[order], episodes.last, gamma)
     final = order[np.arange(len(order)) + steps - 1]
@@ -75,11 +75,6 @@ def batch_monte_carlo(log: Log, gamma: float, unknown_value: float = 0.0) -> Fit
     return tabular_fit("monte-carlo", log, gamma, table, coverage, v, q)
 
 
-def behaviour_table(log: Log) -> NDArray[np.float64]:
-    """How often the log takes each action in each state."""
-    return log.counts / np.maximum(log.counts.sum(axis=1, keepdims=True), 1)
-
-
 def tabular_fit(
     method: str,
     log: Log,
@@ -92,13 +87,11 @@ def tabular_fit(
 ) -> Fit:
     """Of the states that no row leaves, those where episodes only end are worth 0, and the others are unknown."""
     assert isinstance(log.states, Finite)
-    idle = np.full(len(v), np.nan)
-    idle[log.s_next[log.terminated]] = 0.0
-    idle[log.s_next[log.dead_ends]] = np.nan
+    idle = np.where(log.final_states(), 0.0, np.nan)
     seen = log.counts.any(axis=1)
     v, q = np.where(seen, v, idle), np.where(seen[:, None], q, idle[:, None])
     policy = LoggedPolicy(log.states, log.actions, table)
-    return Fit(method, gamma, log.states, log.actions, policy, coverage, v, q, **more)
+    return Fit(method, gamma, log.states, log.actions, policy, coverage, (v, q), **more)
 
 
 def _one_step_model(log: Log, gamma: float, unknown_value: float, rows: Any = np.s_[:]) -> MDP:

@@ -7,6 +7,7 @@ from typing import Any
 from tdlab import checks
 from tdlab.offline.empirical import batch_monte_carlo, batch_td, best_policy
 from tdlab.offline.importance import importance_sampling
+from tdlab.offline.least_squares import lspi, lstd
 from tdlab.offline.log import COLUMNS, read_log
 from tdlab.offline.results import Fit
 
@@ -15,6 +16,8 @@ METHODS: dict[str, Callable[..., Fit]] = {
     "td": batch_td,
     "monte-carlo": batch_monte_carlo,
     "importance-sampling": importance_sampling,
+    "lstd": lstd,
+    "lspi": lspi,
 }
 
 

@@ -67,6 +67,17 @@ class Log:
         """The rows that lead, without terminating, to a state that no row leaves."""
         return ~self.terminated & ~self.counts.any(axis=1)[self.s_next]
 
+    def final_states(self) -> NDArray[np.bool_]:
+        """The states that only ever end an episode."""
+        final = np.zeros(self.shape[0], bool)
+        final[self.s_next[self.terminated]] = True
+        final[self.s_next[self.dead_ends]] = False
+        return final & ~self.counts.any(axis=1)
+
+    def behaviour(self) -> NDArray[np.float64]:
+        """How often the log takes each action in each state."""
+        return self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
+
     def episodes(self) -> Episodes:
         """An episode ends where it terminates or is truncated, and where the episode column changes."""
         table, order = self.table, np.arange(len(self.s))

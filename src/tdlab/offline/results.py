@@ -15,6 +15,7 @@ from tdlab.problems.spaces import Finite, Space
 from tdlab.tables.write import write_csv
 
 THIN = 10  # A mean of fewer rows than this is called thin.
+_NO_TABLE = "the states are continuous, so there is no table: call v(state) or q(state)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +63,7 @@ class LoggedPolicy(Policy):
 
     def __init__(self, observations: Finite, actions: Finite, table: NDArray[np.float64]) -> None:
         self.observations, self.actions, self._table = observations, actions, table  # Zeros where no data.
+        self.acts = table.any(axis=1)
         self._random = np.random.default_rng(0)
 
     def __call__(self, observation: Any) -> Any:
@@ -78,10 +80,10 @@ class LoggedPolicy(Policy):
     @property
     def table(self) -> NDArray[np.float64]:
         """A table has to say something everywhere: where there is no data, it prefers no action."""
-        return np.where(self._table.any(axis=1, keepdims=True), self._table, 1 / len(self.actions))
+        return np.where(self.acts[:, None], self._table, 1 / len(self.actions))
 
     def __repr__(self) -> str:
-        return f"<policy: fitted to data in {self._table.any(axis=1).sum():,} states>"
+        return f"<policy: fitted to data in {self.acts.sum():,} states>"
 
 
 @dataclass(frozen=True)
@@ -115,20 +117,34 @@ class Fit:
     action_space: Finite
     policy: Policy
     coverage: Coverage
-    v_table: NDArray[np.float64]
-    q_table: NDArray[np.float64]
+    tables: tuple[NDArray[np.float64], NDArray[np.float64]] | None  # v and q, where the states are finite.
+    weights: NDArray[np.float64] | None = field(default=None, kw_only=True)  # Of q, as (features, actions).
     model: MDP | None = field(default=None, kw_only=True)  # The empirical model.
     estimate: Estimate | None = field(default=None, kw_only=True)
 
     @property
+    def _tables(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        if self.tables is None:
+            raise ValueError(_NO_TABLE)
+        return self.tables
+
+    @property
     def _finite(self) -> Finite:
         if not isinstance(self.observations, Finite):
-            raise ValueError("the states are continuous, so there is no table: call v(state) or q(state)")
+            raise ValueError(_NO_TABLE)
         return self.observations
 
     @property
     def states(self) -> Sequence[Any]:
         return self._finite.labels
+
+    @property
+    def v_table(self) -> NDArray[np.float64]:
+        return self._tables[0]
+
+    @property
+    def q_table(self) -> NDArray[np.float64]:
+        return self._tables[1]
 
     @property
     def actions(self) -> Sequence[Any]:
@@ -145,7 +161,8 @@ class Fit:
         """For each state: the policy's likeliest action, its value, and the rows that take that action there."""
         states, counts = self.states, self.coverage.counts
         chosen = self.policy.table.argmax(axis=1)
-        acts = counts.any(axis=1).tolist()
+        assert isinstance(self.policy, LoggedPolicy)
+        acts = self.policy.acts.tolist()
         return {
             "state": states,
             "action": [self.actions[a] if seen else None for a, seen in zip(chosen.tolist(), acts, strict=True)],

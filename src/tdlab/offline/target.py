@@ -1,7 +1,7 @@
 """The policy to evaluate, as probabilities over the log's states and actions."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,38 +18,41 @@ POLICY_COLUMNS = Columns(("state", "action"), ("probability",), vectors=("state"
 
 
 def target_table(policy: Any, log: Log) -> NDArray[np.float64]:
-    """π(a | s) for each state, or point, that the log acts in or passes through; zeros elsewhere."""
-    S, A = log.shape
-    needed = log.counts.any(axis=1)
-    labels: Any
-    if isinstance(log.states, Finite):
-        labels = [log.states.labels[s] for s in np.flatnonzero(needed)]
-    else:
+    """π(a | s) for each point of a continuous log, or each state that a finite one acts in, and zeros elsewhere."""
+    if not isinstance(log.states, Finite):
         assert log.points is not None
-        needed[:] = True
-        labels = range(S)
-
+        return target_at(policy, log.points, log.actions)
+    needed = log.counts.any(axis=1)
+    labels = [log.states.labels[s] for s in np.flatnonzero(needed)]
     if isinstance(policy, os.PathLike) or (isinstance(policy, str) and policy != "random"):
         policy = _read_policy(policy)
     if isinstance(policy, Policy):
         policy = _by_label(policy)
-    if isinstance(policy, Mapping):  # It may know of more states than the log does.
+    elif isinstance(policy, Mapping):  # It may know of more states than the log does.
         known = {as_label(state): choice for state, choice in policy.items()}
         policy = {state: _possible(known[state]) for state in labels if state in known}
-    elif callable(policy):
-        policy = policy if log.points is None else _at_points(policy, log.points)
-    elif not isinstance(policy, str):
-        if np.shape(policy)[:1] != (S,):
-            raise ValueError(f"policy must have an entry for each of the log's {S:,} states; see states=")
-        policy = np.asarray(policy)[needed]
-    problem = Problem(log.table.name, Finite(labels), log.actions, 1.0, None)  # type: ignore[arg-type]
-    table = np.zeros((S, A))
-    table[needed] = policy_table(policy, problem)
+    elif isinstance(policy, list | tuple | np.ndarray):
+        if len(policy) != len(needed):
+            raise ValueError(f"policy must have an entry for each of the log's {len(needed):,} states: see states=")
+        policy = [policy[s] for s in np.flatnonzero(needed)]
+    table = np.zeros(log.shape)
+    table[needed] = _tabulated(policy, labels, log.actions)
     return table
 
 
-def _at_points(policy: Any, points: NDArray[np.float64]) -> Any:
-    return lambda place: policy(points[place] if points.shape[1] > 1 else points[place, 0])
+def target_at(policy: Any, points: NDArray[np.float64], actions: Finite) -> NDArray[np.float64]:
+    """π(a | s) for each row of `points`."""
+    if isinstance(policy, str) and policy == "random":
+        return np.full((len(points), len(actions)), 1 / len(actions))
+    if not callable(policy):
+        raise TypeError(f"for continuous states, policy must be a function or 'random', not {policy!r:.60}")
+    choose = _by_label(policy) if isinstance(policy, Policy) else policy
+    states = points if points.shape[1] > 1 else points[:, 0].tolist()
+    return _tabulated(lambda place: choose(states[place]), range(len(points)), actions)
+
+
+def _tabulated(policy: Any, states: Sequence[Any], actions: Finite) -> NDArray[np.float64]:
+    return policy_table(policy, Problem("the log", Finite(states), actions, 1.0, None))  # type: ignore[arg-type]
 
 
 def _possible(choice: Any) -> Any:

@@ -20,6 +20,7 @@ KINDS = {"floor": ".F_·", "wall": "#W█■", "start": "S", "goal": "G", "pit":
 SETTINGS = ("gamma", "slip", "step", "bump", "goal", "pit", "cliff")
 _SYNONYMS = {"γ": "gamma", "discount": "gamma", "noise": "slip", "living": "step", "hole": "pit"}
 _ASSIGNMENT = re.compile(r"\s*([^\W\d][\w ]*?|\S)\s*[:=]\s*(\S.*?)(?:\s+(?:#|//).*)?\s*")
+_WORDS = re.compile(r"[^\W\d_]{2} [^\W\d_]{2}")
 _REWARD = re.compile(r"[-+−]\d+(?:\.\d+)?")
 
 
@@ -53,9 +54,9 @@ class _Legend:
             self.settings[checks.one_of(f"setting ({where})", key, SETTINGS)] = _number(value, where)
         # Anything else with a colon is a title.
 
-    def unknown_letters(self, line: str) -> int:
+    def unknown_letters(self, line: str) -> set[str]:
         words = "".join(re.findall(r"[^\W\d_]{3,}", line))
-        return sum(self.meaning(letter) is None for letter in words)
+        return {letter for letter in set(words) if self.meaning(letter) is None}
 
     def without_prose(self, lines: dict[int, str]) -> dict[int, str]:
         """Drop comments, and sentences above and below the map. What could be a mistyped row is kept."""
@@ -65,11 +66,11 @@ class _Legend:
             if not (text := line.strip()).startswith("//")
             and not (text.startswith("# ") and self.unknown_letters(text))
         }
-        rows = [n for n, text in texts.items() if self.unknown_letters(text) <= len(re.sub(r"[\s\d]", "", text)) / 2]
+        rows = [number for number, text in texts.items() if len(self.unknown_letters(text)) < 2]
         return {
             number: lines[number]
             for number, text in texts.items()
-            if rows and (rows[0] <= number <= rows[-1] or (text.isalpha() and len(text) == len(texts[rows[0]])))
+            if rows and (rows[0] <= number <= rows[-1] or (len(text) == len(texts[rows[0]]) and not _WORDS.search(text)))
         }
 
 
@@ -169,7 +170,8 @@ def _rows(lines: dict[int, str], legend: _Legend, name: str) -> dict[int, list[s
         rows = [re.findall(rf"{_REWARD.pattern}|\S", text) for text in texts]
         used = {symbol for row in rows for symbol in row}
         if all(len(symbol) == 1 and legend.meaning(symbol) != ("floor", None) for symbol in used):
-            rows = [list(text.rstrip()) for text in texts]  # With no symbol for the floor, spaces are.
+            widest = max(len(text.rstrip()) for text in texts)
+            rows = [list(text[:widest]) for text in texts]  # With no symbol for the floor, spaces are.
     numbered = {number: row for number, row in zip(lines, rows, strict=True) if row}
     first, width = next((number, len(row)) for number, row in numbered.items())
     for number, row in numbered.items():
