@@ -45,7 +45,9 @@ def of_points(features: Any, log: Log, space: Continuous) -> Callable[[NDArray[n
     if isinstance(features, CoordinateFeatures):
         return partial(_encode, features.encoder(Task(_problem(log, space)), remember=1))
     if not callable(features):
-        raise TypeError(f"for continuous states, features must be TileCoding() or the like, or a function, not {features!r:.60}")
+        raise TypeError(
+            f"for continuous states, features must be TileCoding() or the like, or a function, not {features!r:.60}"
+        )
     return partial(_call_at_points, features)
 
 

@@ -51,16 +51,22 @@ def fit(
     """
     method, gamma = checks.one_of("method", method, METHODS), checks.number("gamma", gamma, 0, 1)
     for name in columns:
-        checks.one_of("argument", name, [*COLUMNS.required, *COLUMNS.optional, *inspect.signature(fit).parameters])
+        checks.one_of(
+            "argument", name, [*COLUMNS.required, *COLUMNS.optional, *inspect.signature(fit).parameters]
+        )
     if (data is None) == (not columns):
-        raise TypeError("give either data, or the columns by name: state=, action=, reward=, next_state=, ...")
+        raise TypeError(
+            "give either data, or the columns by name: state=, action=, reward=, next_state=, ..."
+        )
     given = {
         "policy": policy,
         "features": features,
         "min_count": None if min_count is None else checks.whole("min_count", min_count),
         "unknown_value": None if unknown_value is None else checks.number("unknown_value", unknown_value),
         "weighted": None if weighted is None else checks.flag("weighted", weighted),
-        "confidence": None if confidence is None else checks.number("confidence", confidence, 0, 1, above=True),
+        "confidence": None
+        if confidence is None
+        else checks.number("confidence", confidence, 0, 1, above=True),
         "ridge": None if ridge is None else checks.number("ridge", ridge, 0, above=True),
     }
     options = {name: value for name, value in given.items() if value is not None}

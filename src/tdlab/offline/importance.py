@@ -64,7 +64,11 @@ def _check_support(log: Log, table: NDArray[np.float64], b: NDArray[np.float64])
 
 
 def _means(
-    group: NDArray[np.integer], G: NDArray[np.float64], log_rho: NDArray[np.float64], size: int, weighted: bool
+    group: NDArray[np.integer],
+    G: NDArray[np.float64],
+    log_rho: NDArray[np.float64],
+    size: int,
+    weighted: bool,
 ) -> NDArray[np.float64]:
     """The estimate from each group's returns, and NaN where none of them has any weight."""
     largest = np.full(size, -np.inf)
@@ -77,7 +81,9 @@ def _means(
         return total / np.bincount(group, minlength=size) * np.exp(largest)
 
 
-def _estimate(G: NDArray[np.float64], log_rho: NDArray[np.float64], weighted: bool, confidence: float) -> Estimate:
+def _estimate(
+    G: NDArray[np.float64], log_rho: NDArray[np.float64], weighted: bool, confidence: float
+) -> Estimate:
     """A t interval, whose degrees of freedom are the effective number of episodes."""
     if not np.isfinite(log_rho).any():
         raise ValueError("no episode of the data acts as policy does throughout: use the method 'td'")

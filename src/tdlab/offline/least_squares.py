@@ -49,7 +49,9 @@ class _System:
         S, A = log.shape
         self.rewards = np.bincount(log.pairs, log.r, S * A).reshape(S, A)
         going_on = [(log.a == a) & ~log.terminated for a in range(A)]
-        self.moves = [sparse.csr_array((np.ones(m.sum()), (log.s[m], log.s_next[m])), (S, S)) for m in going_on]
+        self.moves = [
+            sparse.csr_array((np.ones(m.sum()), (log.s[m], log.s_next[m])), (S, S)) for m in going_on
+        ]
 
     def state_weights(self) -> Floats:
         """Solve Σ x(s) [x(s) − γ x(s')]ᵀ w = Σ r x(s)."""

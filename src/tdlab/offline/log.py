@@ -127,12 +127,16 @@ def read_log(
         )
     log = Log(table, state_space, action_space, s, a, r, np.where(s_next < 0, s, s_next), terminated)
     if "terminated" not in table:
-        need = "a state that some row leaves, or else a column 'terminated' must tell if the episode ends there"
+        need = (
+            "a state that some row leaves, or else a column 'terminated' must tell if the episode ends there"
+        )
         table.refuse(log.dead_ends, "next_state", need)
     return log
 
 
-def _labelled(table: Table, given: Sequence[Any] | None, *columns: str) -> tuple[Finite, list[NDArray[np.int32]]]:
+def _labelled(
+    table: Table, given: Sequence[Any] | None, *columns: str
+) -> tuple[Finite, list[NDArray[np.int32]]]:
     labels, indices = table.labels(*columns)
     if given is None:
         return Finite(labels, columns[0]), indices

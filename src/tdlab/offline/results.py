@@ -43,7 +43,9 @@ class Coverage:
             f"{len(log.actions):,} actions; {np.count_nonzero(counts < THIN) - (counts.size - tried):,} "
             f"of them have fewer than {THIN} rows."
         ]
-        support = counts.sum(axis=1) if policy is None else np.where(policy > 0, counts, len(log.s)).min(axis=1)
+        support = (
+            counts.sum(axis=1) if policy is None else np.where(policy > 0, counts, len(log.s)).min(axis=1)
+        )
         thin = seen & (support < THIN)
         if thin.any():
             assert isinstance(log.states, Finite)
@@ -69,7 +71,9 @@ class LoggedPolicy(Policy):
     def __call__(self, observation: Any) -> Any:
         chances = self.probabilities(observation)
         certain = chances.max() == 1
-        return self.actions.labels[chances.argmax() if certain else self._random.choice(len(chances), p=chances)]
+        return self.actions.labels[
+            chances.argmax() if certain else self._random.choice(len(chances), p=chances)
+        ]
 
     def probabilities(self, observation: Any) -> NDArray[np.float64]:
         chances = self._table[self.observations.index(observation)]
@@ -165,7 +169,9 @@ class Fit:
         acts = self.policy.acts.tolist()
         return {
             "state": states,
-            "action": [self.actions[a] if seen else None for a, seen in zip(chosen.tolist(), acts, strict=True)],
+            "action": [
+                self.actions[a] if seen else None for a, seen in zip(chosen.tolist(), acts, strict=True)
+            ],
             "value": self.v_table,
             "rows": counts[np.arange(len(counts)), chosen],
         }

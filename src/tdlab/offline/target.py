@@ -33,7 +33,9 @@ def target_table(policy: Any, log: Log) -> NDArray[np.float64]:
         policy = {state: _possible(known[state]) for state in labels if state in known}
     elif isinstance(policy, list | tuple | np.ndarray):
         if len(policy) != len(needed):
-            raise ValueError(f"policy must have an entry for each of the log's {len(needed):,} states: see states=")
+            raise ValueError(
+                f"policy must have an entry for each of the log's {len(needed):,} states: see states="
+            )
         policy = [policy[s] for s in np.flatnonzero(needed)]
     table = np.zeros(log.shape)
     table[needed] = _tabulated(policy, labels, log.actions)

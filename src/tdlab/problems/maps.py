@@ -70,7 +70,11 @@ class _Legend:
         return {
             number: lines[number]
             for number, text in texts.items()
-            if rows and (rows[0] <= number <= rows[-1] or (len(text) == len(texts[rows[0]]) and not _WORDS.search(text)))
+            if rows
+            and (
+                rows[0] <= number <= rows[-1]
+                or (len(text) == len(texts[rows[0]]) and not _WORDS.search(text))
+            )
         }
 
 

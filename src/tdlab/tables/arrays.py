@@ -26,7 +26,9 @@ class ArrayTable(Table):
             if parts[0].ndim == 2 and (wanted in columns.vectors or parts[0].shape[1] == 1):
                 parts = list(parts[0].T)
             if not parts or any(part.ndim != 1 for part in parts):
-                raise ValueError(f"{wanted} must have one entry for each row, not the shape {np.shape(parts)[1:]}")
+                raise ValueError(
+                    f"{wanted} must have one entry for each row, not the shape {np.shape(parts)[1:]}"
+                )
             self.columns[wanted] = parts
         lengths = {wanted: len(parts[0]) for wanted, parts in self.columns.items()}
         if len(set(lengths.values())) > 1:
@@ -101,8 +103,17 @@ def _array(column: Any) -> NDArray[Any]:
     """NumPy would turn a list that mixes numbers and text into text, so such lists stay objects."""
     if hasattr(column, "isna") and np.asarray(column.isna()).any():  # Gaps in pandas are not all NaN.
         return np.asarray(column.to_numpy(dtype=object, na_value=None))
-    array = np.asarray(column) if hasattr(column, "__array__") or np.isscalar(column) else np.fromiter(column, object)
-    if array.dtype == object and array.ndim == 1 and len(array) and isinstance(array[0], np.ndarray | list | tuple):
+    array = (
+        np.asarray(column)
+        if hasattr(column, "__array__") or np.isscalar(column)
+        else np.fromiter(column, object)
+    )
+    if (
+        array.dtype == object
+        and array.ndim == 1
+        and len(array)
+        and isinstance(array[0], np.ndarray | list | tuple)
+    ):
         try:
             vectors = np.array(array.tolist())
         except ValueError:

@@ -99,7 +99,9 @@ class Table:
         joint = np.zeros(len(self), np.int64)
         for codes, labels in parts:
             _, rows, joint = np.unique(joint * len(labels) + codes, return_index=True, return_inverse=True)
-        tuples = zip(*([labels[code] for code in codes[rows].tolist()] for codes, labels in parts), strict=True)
+        tuples = zip(
+            *([labels[code] for code in codes[rows].tolist()] for codes, labels in parts), strict=True
+        )
         return joint, [None if None in label else label for label in tuples]
 
     def has_fractions(self, column: str) -> bool:

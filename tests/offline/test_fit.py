@@ -1,0 +1,230 @@
+"""Fits against values worked on paper, the book's figure, and exact values of the true problem."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from tdlab.values.tiles import TileCoding
+
+from tdlab.cli import main
+from tdlab.offline.fit import fit
+
+NAMES = ("state", "action", "reward", "next_state", "terminated")
+# Sutton & Barto, Example 6.4.
+PREDICTOR = [("A", 0, 0, "B", False), ("B", 0, 0, "end", True), ("B", 0, 0, "end", True)]
+PREDICTOR += [("B", 0, 1, "end", True)] * 6
+COSTS = [("a", "walk", -1, "b", False), ("b", "walk", -1, "home", True), ("a", "taxi", -5, "home", True)]
+
+
+def test_you_are_the_predictor():
+    assert fit(PREDICTOR, "td", gamma=1).v_table == approx([0.75, 0.75, 0])
+    assert fit(PREDICTOR, "lstd", gamma=1).v_table == approx([0.75, 0.75, 0], abs=1e-5)
+    assert fit(PREDICTOR, "monte-carlo", gamma=1).v_table == approx([0, 0.75, 0])
+
+
+def walks(rng, episodes):
+    rows = []
+    for _ in range(episodes):
+        s = 3
+        while 0 < s < 6:
+            after = s + 2 * (rng.random() < 0.5) - 1
+            rows.append((s, 0, after == 6, after, after in (0, 6)))
+            s = after
+    return rows
+
+
+def test_batch_td_beats_batch_monte_carlo_as_in_figure_6_2():
+    rng = np.random.default_rng(0)
+    logs = [walks(rng, 50) for _ in range(100)]
+    for method, error in [("td", 0.047), ("monte-carlo", 0.078)]:
+        v = np.array([fit(log, method, gamma=1, states=range(7)).v_table[1:6] for log in logs])
+        assert np.sqrt(np.mean((v - np.arange(1, 6) / 6) ** 2, axis=1)).mean() == approx(error, abs=0.015)
+
+
+def test_monte_carlo_goes_on_after_a_cut():
+    rows = {"state": list("abc"), "action": [0] * 3, "reward": [1, 2, 8], "next_state": ["b", "c", None]}
+    result = fit(rows | {"terminated": [0, 0, 1], "episode": [1, 1, 2]}, "monte-carlo", gamma=0.5)
+    assert result.v_table == approx([4, 6, 8])
+
+
+def test_episodes_may_be_interleaved_but_not_shuffled():
+    rows = {"state": [0, 0, 1, 1], "action": [0] * 4, "reward": [1, 1, 2, 4], "next_state": [1, 1, 2, 2]}
+    rows["terminated"] = [0, 0, 1, 1]
+    assert fit(rows | {"episode": list("xyyx")}, "monte-carlo", gamma=1).v(0) == 4
+    with pytest.raises(ValueError, match=r"row 1.*whole episodes"):
+        fit(rows, "monte-carlo")
+
+
+@pytest.mark.parametrize("method", ["model", "lspi"])
+def test_an_untried_action_is_never_preferred(method):
+    result = fit(COSTS, method, gamma=1)
+    assert (result.policy("a"), result.policy("b")) == ("walk", "walk")
+    assert result.q("b").tolist() == [approx(-1, abs=1e-5), -np.inf]
+    assert result.v("home") == 0
+    assert "3 of the 4 pairs" in str(result.coverage)
+    with pytest.raises(ValueError, match="no row"):
+        result.policy("home")
+
+
+def test_the_end_of_the_records_is_no_free_way_out():
+    rows = [*COSTS, ("a", "wander", -1, "lost", False)]
+    result = fit(rows, gamma=0.9)
+    assert (result.policy("a"), np.isnan(result.v("lost"))) == ("walk", True)
+    assert "'lost'" in str(result.coverage)
+    assert fit(rows, gamma=0.9, unknown_value=0).policy("a") == "wander"
+
+
+def test_min_count():
+    rows = [("s", "usual", 1, "end", True)] * 5 + [
+        ("s", "lucky", 9, "end", True),
+        ("t", "lucky", 2, "end", True),
+    ]
+    assert fit(rows).policy("s") == "lucky"
+    assert [fit(rows, min_count=3).policy(state) for state in "st"] == ["usual", "lucky"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tables_and_one_hot_features_match_plain_value_iteration(seed):
+    rng = np.random.default_rng(seed)
+    s, a, s_next = rng.integers([[6], [3], [6]], size=(3, 300))
+    r, ends = rng.normal(size=300), rng.random(300) < 0.1
+    log = dict(zip(NAMES, (s, a, r, s_next, ends), strict=True))
+    q, q_random = np.zeros((2, 6, 3))
+    for _ in range(300):
+        q, q_random = (
+            (np.bincount(3 * s + a, r + 0.9 * ~ends * v[s_next]) / np.bincount(3 * s + a)).reshape(6, 3)
+            for v in (q.max(axis=1), q_random.mean(axis=1))
+        )
+    assert fit(log, gamma=0.9).q_table == approx(q, abs=1e-5)
+    assert fit(log, "lspi", gamma=0.9, features=np.eye(6)).q_table == approx(q, abs=1e-5)
+    for method in ("td", "lstd"):
+        assert fit(log, method, gamma=0.9, policy="random").q_table == approx(q_random, abs=1e-5)
+    assert fit(log, "lstd", gamma=0.9).q_table == approx(fit(log, "td", gamma=0.9).q_table, abs=1e-5)
+
+
+def test_every_form_of_data_gives_the_same_answer(tmp_path):
+    rows = [((0, 1), "go", 1.5, (2, 3), False), ((2, 3), "go", 2.0, (4, 5), True)]
+    frame = pd.DataFrame(rows, columns=NAMES)
+    split = frame.assign(state_x=[0, 2], state_y=[1, 3], next_state_y=[3, None], next_state_x=[2, None])
+    split = split.drop(columns=["state", "next_state"])
+    frame.to_csv(tmp_path / "tuples.csv")
+    split.to_csv(tmp_path / "split.csv")
+    arrays = {name: np.array(frame[name].tolist()) for name in NAMES}
+    forms = [
+        rows,
+        frame,
+        split,
+        split.convert_dtypes(),
+        frame.to_dict("records"),
+        arrays,
+        *tmp_path.iterdir(),
+    ]
+    for data in forms:
+        assert fit(data, gamma=0.5).v((0, 1)) == approx(2.5)
+    assert fit(**arrays, gamma=0.5).policy(np.array([2, 3])) == "go"
+
+
+def test_labels_keep_their_types():
+    result = fit([(1, 0, 1, "1", False), ("1", 0, 2, None, True)], gamma=1)
+    assert (result.v(1), result.v("1")) == approx((3, 2))
+
+
+def two_steps(rng, episodes):
+    """Each step pays its action, 0 or 1, plus noise. The behaviour takes 1 with probability 0.4."""
+    action = (rng.random(2 * episodes) < 0.4) * 1
+    state = np.tile([0, 1], episodes)
+    columns = (state, action, action + rng.normal(size=2 * episodes), state + 1, state == 1)
+    return dict(zip(NAMES, columns, strict=True), probability=np.where(action, 0.4, 0.6))
+
+
+@pytest.mark.parametrize("weighted", [True, False])
+def test_the_interval_covers_the_true_value(weighted):
+    rng, policy = np.random.default_rng(0), lambda _: {0: 0.1, 1: 0.9}
+    options = {"policy": policy, "gamma": 0.5, "weighted": weighted}
+    fits = [fit(two_steps(rng, 300), "importance-sampling", **options) for _ in range(400)]
+    covers = [low <= 1.35 <= high for low, high in (result.estimate.interval for result in fits)]
+    assert np.mean(covers) == approx(0.95, abs=3 * (0.95 * 0.05 / 400) ** 0.5)
+    assert np.mean([result.q(0) for result in fits], axis=0) == approx([0.45, 1.45], abs=0.03)
+
+
+def test_importance_sampling_on_paper():
+    log = dict(zip(NAMES, ([0] * 3, list("aab"), [1, 4, 7], [1] * 3, [True] * 3), strict=True))
+    log["probability"] = [0.5, 0.25, 0.5]
+    for weighted, value in [(True, 3), (False, 6)]:
+        result = fit(log, "importance-sampling", policy={0: "a"}, weighted=weighted)
+        assert (result.estimate.value, result.v(0)) == approx((value, value))
+        assert result.estimate.effective_episodes == approx(1.8)
+        assert result.estimate.interval == (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize("method", ["td", "lstd", "importance-sampling"])
+def test_a_policy_that_leaves_the_data_is_refused(method):
+    log = pd.DataFrame(COSTS, columns=NAMES).assign(probability=[0.5, 1, 0.5])
+    with pytest.raises(ValueError, match="policy takes action 'taxi'"):
+        fit(log, method, policy={"a": "walk", "b": "taxi"})
+
+
+def test_lstd_is_exact_where_the_values_are_linear():
+    x = np.random.default_rng(0).normal(size=(200, 2))
+    log = {"state": x, "action": np.zeros(200), "reward": x @ [1, 2], "next_state": x / 2}
+    for policy in (None, lambda _: 0):
+        result = fit(log, "lstd", gamma=0.8, features=lambda point: point, policy=policy)
+        assert (result.v([3, 0.5]), result.q([3, 0.5])[0]) == approx((4 / 0.6, 4 / 0.6))
+
+
+def test_lspi_steers_to_the_middle_and_keeps_to_its_data():
+    rng = np.random.default_rng(0)
+    x, action = rng.uniform(-1, 1, 4000), rng.choice([-1, 1], 4000)
+    action[x > 0.5] = 1  # The way back from there was never tried.
+    after = np.clip(x + 0.1 * action, -1, 1)
+    log = {"state": x, "action": action, "reward": -abs(after), "next_state": after}
+    policy = fit(log, "lspi", gamma=0.8, features=TileCoding(tiles=16)).policy
+    assert [policy(x) for x in (-0.9, -0.3, 0.3, 0.9)] == [1, 1, -1, 1]
+    with pytest.raises(ValueError, match="continuous"):
+        fit(log)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ([], {}, "no rows"),
+        ([(0, 0, np.nan, 0, False)], {}, "row 0.*reward"),
+        ([(0, 0, 1, 0, False), (0, None, 1, 0, False)], {}, "row 1.*action is empty"),
+        ([(0, 0, 1, None, False)], {}, "next_state is empty"),
+        ([(0, 0, 1, 0, 0.5)], {}, "terminated"),
+        ([(0, 0, 1)], {}, "row 0"),
+        ({"state": [0], "action": [0, 1], "reward": [0], "next_state": [0]}, {}, "equally long"),
+        ({"state": [0], "action": [0], "reward": [0], "next_state": [1]}, {}, "column 'terminated'"),
+        (COSTS, {"states": ["a", "b"]}, "'home'.*given states"),
+        (COSTS, {"method": "montecarlo"}, "did you mean 'monte-carlo'"),
+        (COSTS, {"policy": "random"}, "takes no policy"),
+        (COSTS, {"gama": 0.5}, "did you mean 'gamma'"),
+        (COSTS, {"method": "importance-sampling", "policy": "random"}, "no column 'probability'"),
+        (COSTS, {"method": "lstd", "features": np.eye(2)}, "each of the 3 states"),
+    ],
+)
+def test_bad_input(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(data, **options)
+
+
+def test_the_command(tmp_path, capsys):
+    log, out = str(tmp_path / "log.csv"), str(tmp_path / "policy.csv")
+    pd.DataFrame(COSTS, columns=NAMES).replace("b", "=[red]b").to_csv(log, sep=";")
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(["fit", log, "--gamma", "1", *arguments])
+        return stop.value.code, capsys.readouterr().out
+
+    code, printed = run("--csv", out)
+    assert code == 0 and "=[red]b" in printed and "3 of the 4 pairs" in printed
+    answer = json.loads(run("--method", "td", "--policy", out, "--json")[1])
+    assert (answer["policy"], answer["v"], answer["q"][1]) == (
+        ["walk", "walk", None],
+        [-2, -1, 0],
+        [-1, None],
+    )
+    assert run("--csv", log)[0] == 2
