@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from tdlab.values.tiles import TileCoding
 
 from tdlab.cli import main
 from tdlab.offline.fit import fit
+from tdlab.values.tiles import TileCoding
 
 NAMES = ("state", "action", "reward", "next_state", "terminated")
 # Sutton & Barto, Example 6.4.

@@ -20,7 +20,7 @@ def best_policy(log: Log, gamma: float, min_count: int = 1, unknown_value: float
     counts = log.counts
     allowed = counts >= np.clip(counts.max(axis=1, keepdims=True), 1, min_count)
     if unknown_value is None:
-        # A lower bound, so that no policy is drawn to where the log stops. At γ=1 it covers paths without loops.
+        # A lower bound (at γ=1, on paths without loops), so that no policy is drawn to where the log stops.
         unknown_value = min(0.0, log.r.min()) * (1 / (1 - gamma) if gamma < 1 else len(counts))
     rows = np.s_[:] if min_count == 1 else allowed.ravel()[log.pairs]
     model = _one_step_model(log, gamma, unknown_value, rows)
@@ -85,7 +85,7 @@ def tabular_fit(
     q: NDArray[np.float64],
     **more: Any,
 ) -> Fit:
-    """Of the states that no row leaves, those where episodes only end are worth 0, and the others are unknown."""
+    """A state that no row leaves is worth 0 if episodes only end there, and is otherwise unknown."""
     assert isinstance(log.states, Finite)
     idle = np.where(log.final_states(), 0.0, np.nan)
     seen = log.counts.any(axis=1)
@@ -139,6 +139,6 @@ def _dead_end_note(log: Log, unknown_value: float) -> list[str]:
     assert isinstance(log.states, Finite)
     example = log.states.labels[log.s_next[log.dead_ends.argmax()]]
     return [
-        f"{log.dead_ends.sum():,} of the rows lead, without terminating, to a state that no row leaves, such as "
-        f"{example!r}. Such a state counts as worth {unknown_value:.6g} (unknown_value)."
+        f"{log.dead_ends.sum():,} of the rows lead, without terminating, to a state that no row leaves, "
+        f"such as {example!r}. Such a state counts as worth {unknown_value:.6g} (unknown_value)."
     ]

@@ -34,19 +34,20 @@ def of_states(features: Any, log: Log) -> Matrix:
     if np.ndim(features) != 2 or np.shape(features)[0] != S:
         raise ValueError(
             f"features must be coordinate features such as TileCoding(), a function of the state, or a matrix "
-            f"with a row for each of the {S:,} states (see states=), not {np.shape(features) or features!r}"
+            f"with a row for each of the {S:,} states (see states=), "
+            f"not {np.shape(features) or features!r}"
         )
     return _checked(sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features))
 
 
 def of_points(features: Any, log: Log, space: Continuous) -> Callable[[NDArray[np.float64]], Matrix]:
-    """The function that gives x(s) for rows of points. By default, tile coding within the range of the log."""
+    """The function that gives x(s) for rows of points. By default, tile coding over the log's range."""
     features = TileCoding() if features is None else features
     if isinstance(features, CoordinateFeatures):
         return partial(_encode, features.encoder(Task(_problem(log, space)), remember=1))
     if not callable(features):
         raise TypeError(
-            f"for continuous states, features must be TileCoding() or the like, or a function, not {features!r:.60}"
+            f"for continuous states, features must be like TileCoding(), or a function, not {features!r:.60}"
         )
     return partial(_call_at_points, features)
 

@@ -42,12 +42,12 @@ def fit(
     `data` is a CSV file, a DataFrame, a dict of arrays or a list of rows; or give the columns by name.
     Optional columns are truncated, episode and probability (with which the logged action was taken).
 
-    The methods "model" (the empirical model, solved exactly) and "lspi" find a policy, which takes only actions
-    that the data covers. "td", "monte-carlo" and "lstd" value the logged behaviour; with `policy`, "td", "lstd"
-    and "importance-sampling" value that policy. "lstd" and "lspi" generalise over `features`.
+    The methods "model" (the empirical model, solved exactly) and "lspi" find a policy, which takes only
+    actions that the data covers. "td", "monte-carlo" and "lstd" value the logged behaviour; with `policy`,
+    "td", "lstd" and "importance-sampling" value that policy. "lstd" and "lspi" generalise over `features`.
 
-    `states` and `actions` fix the labels and their order. `min_count` rules out actions with fewer rows, where a
-    state has others. `unknown_value` is the worth of a state that the log enters but never leaves.
+    `states` and `actions` fix the labels and their order. `min_count` rules out actions with fewer rows,
+    where a state has others. `unknown_value` is the worth of a state that the log enters but never leaves.
     """
     method, gamma = checks.one_of("method", method, METHODS), checks.number("gamma", gamma, 0, 1)
     for name in columns:

@@ -97,7 +97,7 @@ class _System:
 
 
 def _covered(X: Matrix, support: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """An action is covered where it was logged with at least half as many active features as any other was."""
+    """An action is covered if it was logged with at least half as many active features as any other."""
     shared = (X != 0) @ (support * 1.0)
     return (shared > 0) & (2 * shared >= shared.max(axis=1, keepdims=True))
 
@@ -215,7 +215,7 @@ class LinearPolicy(Policy):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ContinuousFit(Fit):
-    """Here `policy` is always greedy in q. After LSTD, it is one improvement on the policy that was valued."""
+    """Here `policy` is always greedy in q. After LSTD, it improves once on the policy that was valued."""
 
     state_weights: Floats | None
     target: Any = field(repr=False)

@@ -92,7 +92,7 @@ class Log:
         if len(broken):
             raise ValueError(
                 f"{table.where(order[broken[0] + 1])}: the state is not the next_state of the row before it. "
-                "This method needs whole episodes: put the rows in order of time, and number them in a column 'episode'"
+                "This method needs whole episodes: put the rows in order of time, and add a column 'episode'"
             )
         return Episodes(order, last)
 

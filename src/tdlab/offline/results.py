@@ -104,7 +104,8 @@ class Estimate:
         low, high = self.interval
         return (
             f"The policy's value is {self.value:.6g}, with the {self.confidence:.0%} interval {low:.6g} to "
-            f"{high:.6g}. The {self.episodes:,} episodes weigh as much as {self.effective_episodes:,.1f} of its own."
+            f"{high:.6g}. The {self.episodes:,} episodes weigh as much as "
+            f"{self.effective_episodes:,.1f} of its own."
         )
 
 
@@ -162,7 +163,7 @@ class Fit:
         return self.q_table[self._finite.index(state)]
 
     def columns(self) -> dict[str, Any]:
-        """For each state: the policy's likeliest action, its value, and the rows that take that action there."""
+        """For each state: the policy's likeliest action, the value, and the rows with that action."""
         states, counts = self.states, self.coverage.counts
         chosen = self.policy.table.argmax(axis=1)
         assert isinstance(self.policy, LoggedPolicy)

@@ -18,7 +18,7 @@ POLICY_COLUMNS = Columns(("state", "action"), ("probability",), vectors=("state"
 
 
 def target_table(policy: Any, log: Log) -> NDArray[np.float64]:
-    """π(a | s) for each point of a continuous log, or each state that a finite one acts in, and zeros elsewhere."""
+    """π(a | s) for each point, or for each finite state that the log acts in, with zeros elsewhere."""
     if not isinstance(log.states, Finite):
         assert log.points is not None
         return target_at(policy, log.points, log.actions)

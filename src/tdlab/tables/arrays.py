@@ -14,7 +14,7 @@ from tdlab.tables.table import Table, number_distinct
 
 
 class ArrayTable(Table):
-    """Rows without names hold the columns in the order of `columns`. A 2-D array holds a vector in each row."""
+    """Rows without names follow the order of `columns`. A 2-D array holds a vector in each row."""
 
     def __init__(self, data: Any, columns: Columns, name: str = "the data") -> None:
         self.name = name
@@ -86,7 +86,7 @@ def _named(data: Any, columns: Columns) -> Mapping[Any, Any]:
         return {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Sequence | np.ndarray):
         raise TypeError(
-            f"data must be a file's path, a DataFrame, a dict of arrays or a list of rows, not {type(data).__name__}"
+            f"data must be a path, a DataFrame, a dict of arrays or a list of rows, not {type(data).__name__}"
         )
     if not len(data):
         raise ValueError("the data has no rows")
