@@ -88,7 +88,7 @@ def tabular_fit(
     """A state that no row leaves is worth 0 if episodes only end there, and is otherwise unknown."""
     assert isinstance(log.states, Finite)
     idle = np.where(log.final_states(), 0.0, np.nan)
-    seen = log.counts.any(axis=1)
+    seen = log.visited
     v, q = np.where(seen, v, idle), np.where(seen[:, None], q, idle[:, None])
     policy = LoggedPolicy(log.states, log.actions, table)
     return Fit(method, gamma, log.states, log.actions, policy, coverage, (v, q), **more)

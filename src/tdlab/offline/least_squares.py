@@ -117,7 +117,7 @@ def lstd(log: Log, gamma: float, features: Any = None, policy: Any = None, ridge
         return _answer("lstd", system, weights, table, state_weights=w)
     table = target_table(policy, log)
     # Features may stand in for an action that this state lacks, but not for one that nothing near it has.
-    unknown = (table > 0) & ~covered & ~_covered(X, system.support) & log.counts.any(axis=1, keepdims=True)
+    unknown = (table > 0) & ~covered & ~_covered(X, system.support) & log.visited[:, None]
     if unknown.any():
         action = log.actions.labels[np.argwhere(unknown)[0, 1]]
         raise ValueError(
@@ -207,7 +207,7 @@ class LinearPolicy(Policy):
         return (np.arange(len(q)) == np.nanargmax(q)) * 1.0
 
     def __call__(self, observation: Any) -> Any:
-        return self.actions.labels[self.probabilities(observation).argmax()]
+        return self.actions.labels[int(self.probabilities(observation).argmax())]
 
     def __repr__(self) -> str:
         return f"<policy: greedy in {len(self.weights):,} features>"

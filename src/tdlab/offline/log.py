@@ -63,16 +63,21 @@ class Log:
         return np.bincount(self.pairs, minlength=S * A).reshape(S, A)
 
     @cached_property
+    def visited(self) -> NDArray[np.bool_]:
+        """The states that some row leaves."""
+        return np.bincount(self.s, minlength=self.shape[0]) > 0
+
+    @cached_property
     def dead_ends(self) -> NDArray[np.bool_]:
         """The rows that lead, without terminating, to a state that no row leaves."""
-        return ~self.terminated & ~self.counts.any(axis=1)[self.s_next]
+        return ~self.terminated & ~self.visited[self.s_next]
 
     def final_states(self) -> NDArray[np.bool_]:
         """The states that only ever end an episode."""
         final = np.zeros(self.shape[0], bool)
         final[self.s_next[self.terminated]] = True
         final[self.s_next[self.dead_ends]] = False
-        return final & ~self.counts.any(axis=1)
+        return final & ~self.visited
 
     def behaviour(self) -> NDArray[np.float64]:
         """How often the log takes each action in each state."""

@@ -33,10 +33,10 @@ class Coverage:
         """`policy` is the table of the policy whose choices matter."""
         if log.points is not None:
             counts = np.bincount(log.a, minlength=len(log.actions))
-            rarest = f"The rarest action, {log.actions.labels[counts.argmin()]!r}, has {counts.min():,}."
+            rarest = f"The rarest action, {log.actions.labels[int(counts.argmin())]!r}, has {counts.min():,}."
             return cls(counts[None], (f"{len(log.s):,} rows with continuous states. {rarest}", *notes))
         counts = log.counts
-        seen = counts.any(axis=1)
+        seen = log.visited
         pairs, tried = int(seen.sum()) * len(log.actions), np.count_nonzero(counts)
         lines = [
             f"{len(log.s):,} rows cover {tried:,} of the {pairs:,} pairs of {seen.sum():,} states and "
@@ -65,14 +65,14 @@ class LoggedPolicy(Policy):
 
     def __init__(self, observations: Finite, actions: Finite, table: NDArray[np.float64]) -> None:
         self.observations, self.actions, self._table = observations, actions, table  # Zeros where no data.
-        self.acts = table.any(axis=1)
+        self.acts = table.sum(axis=1) > 0
         self._random = np.random.default_rng(0)
 
     def __call__(self, observation: Any) -> Any:
         chances = self.probabilities(observation)
         certain = chances.max() == 1
         return self.actions.labels[
-            chances.argmax() if certain else self._random.choice(len(chances), p=chances)
+            int(chances.argmax()) if certain else self._random.choice(len(chances), p=chances)
         ]
 
     def probabilities(self, observation: Any) -> NDArray[np.float64]:

@@ -22,8 +22,8 @@ def target_table(policy: Any, log: Log) -> NDArray[np.float64]:
     if not isinstance(log.states, Finite):
         assert log.points is not None
         return target_at(policy, log.points, log.actions)
-    needed = log.counts.any(axis=1)
-    labels = [log.states.labels[s] for s in np.flatnonzero(needed)]
+    needed = log.visited
+    labels = [log.states.labels[s] for s in np.flatnonzero(needed).tolist()]
     if isinstance(policy, os.PathLike) or (isinstance(policy, str) and policy != "random"):
         policy = _read_policy(policy)
     if isinstance(policy, Policy):

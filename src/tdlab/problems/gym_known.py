@@ -49,20 +49,21 @@ def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
 
 def _twin(env: Any) -> MDP | Problem | str:
     makers = {_qualified(ModelEnv): ModelEnv.as_model, **twins()}
-    known = [kind for kind in inspect.getmro(type(env)) if _qualified(kind) in makers]
+    kind: type = type(env)
+    known = [base for base in inspect.getmro(kind) if _qualified(base) in makers]
     if not known:
-        return f"{type(env).__name__} is not an environment whose model is known"
-    if known[0] is not type(env):
-        return f"{type(env).__name__} is a subclass of {known[0].__name__}, and may change what it does"
+        return f"{kind.__name__} is not an environment whose model is known"
+    if known[0] is not kind:
+        return f"{kind.__name__} is a subclass of {known[0].__name__}, and may change what it does"
     if method := patched_method(env):
         return f"its method {method} has been replaced"
-    found = makers[_qualified(type(env))](env)
+    found = makers[_qualified(kind)](env)
     if found is None:
         settings = ", ".join(
             f"{key}={value!r}" for key, value in (env.spec.kwargs if env.spec else {}).items()
         )
         shown = f" ({settings})" if 0 < len(settings) < 100 else ""
-        return f"its settings{shown} make it differ from the known model of {type(env).__name__}"
+        return f"its settings{shown} make it differ from the known model of {kind.__name__}"
     return found
 
 
