@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import re
+import unicodedata
 from collections.abc import Hashable
 from typing import Any
 
@@ -30,7 +31,7 @@ def to_cell(value: Any) -> Any:
     if isinstance(value, tuple):
         return repr(value)
     text = str(value)
-    plain = text[:1].isalpha() and text == text.strip() and not _CONVERTED.match(text)
+    plain = text[:1].isalpha() and from_cell(text) == text and not _CONVERTED.match(text)
     return text if plain else f"'{text}"
 
 
@@ -38,7 +39,8 @@ def from_cell(cell: str) -> Hashable:
     """The label in a cell, or None if it is empty. 7, 0.5 and (1, 2) are Python's values; 007 is text."""
     if cell.lstrip().startswith("'"):
         return cell.lstrip()[1:]
-    text = cell.strip()
+    # Text that looks the same is the same: an accent may be typed in two ways, and some spaces have no width.
+    text = unicodedata.normalize("NFC", cell.strip().strip("\u200b\ufeff"))
     if _INTEGER.fullmatch(text):
         return int(text)
     if _DECIMAL.fullmatch(text) and repr(float(text)) == text:
