@@ -47,7 +47,7 @@ def main(rows: int) -> None:
     jobs = {
         "pandas: read, number the labels": with_pandas,
         "csv module: split into cells": bare_csv,
-        "tdlab: read, check, number": lambda path: read_log(path, None, None, generalises=False),
+        "tdlab: read, check, number": read_log,
         "tdlab: fit": fit,
     }
     with tempfile.TemporaryDirectory() as folder:

@@ -73,6 +73,7 @@ def test_ways_to_save_one_model(text, saved):
         ("30,true", "30,false", "line 5: the next state 'scrap' has no rows"),
         ("run,worn", "run,wron", "line 3.*did you mean 'worn'"),
         ("worn,sell", "Worn,sell", "line 5.*letter case"),
+        ("worn,sell", "worn.,sell", "line 5.*punctuation"),
         ("worn,sell", ",sell", "line 5: the state is empty"),
         ("worn,sell", '"worn,sell', "line 5.*quotation"),
         ("terminated", "terminted", "looks like 'terminated'"),
@@ -133,8 +134,10 @@ def test_lines_are_counted_across_batches_and_quoted_line_breaks(saved):
 
 
 def test_labels_that_look_like_numbers(saved):
-    table = read_table(saved("state,reward\n7,0\n007,0\n7.0,0\n1.10,0\n1.1,0\nNA,0\n'7,0"), PAIR)
-    assert table.labels("state")[0] == [7, "007", "1.10", 1.1, "NA", "7"]
+    table = read_table(
+        saved("state,reward\n7,0\n007,0\n7.0,0\n1.10,0\n1.1,0\nNA,0\n'7,0\né,0\ne\u0301,0"), PAIR
+    )
+    assert table.labels("state")[0] == [7, "007", "1.10", 1.1, "NA", "7", "é"]
 
 
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)

@@ -159,6 +159,13 @@ def test_importance_sampling_on_paper():
         assert result.estimate.interval == (-np.inf, np.inf)
 
 
+def test_importance_sampling_on_continuous_states_with_alike_returns_is_not_certain():
+    x, action = np.linspace(0, 1, 200), np.arange(200) % 2
+    log = dict(zip(NAMES, (x, action, action, x, np.ones(200)), strict=True), probability=np.full(200, 0.5))
+    estimate = fit(log, "importance-sampling", policy=lambda _: 0).estimate
+    assert (estimate.value, estimate.interval[1]) == approx((0, 3 / 100), abs=1e-4)  # The rule of three.
+
+
 @pytest.mark.parametrize("method", ["td", "lstd", "importance-sampling"])
 def test_a_policy_that_leaves_the_data_is_refused(method):
     log = pd.DataFrame(COSTS, columns=NAMES).assign(probability=[0.5, 1, 0.5])

@@ -65,7 +65,8 @@ def _print_states(result: "Fit") -> None:
     Console().print(table)
     if (more := len(result.states) - SHOWN_STATES) > 0:
         print(f"... and {more:,} more states: --csv FILE writes them all.")
-    print()
+    print("\nThe actions are", ", ".join(map(repr, result.actions[:SHOWN_STATES])), end="")
+    print(", ..." if len(result.actions) > SHOWN_STATES else ".")
 
 
 def _described(result: "Fit") -> dict[str, Any]:

@@ -17,6 +17,7 @@ from tdlab.problems.spaces import Finite
 
 def best_policy(log: Log, gamma: float, min_count: int = 1, unknown_value: float | None = None) -> Fit:
     """Solve the empirical model, in which only the logged actions are available."""
+    log.require_repeats()
     counts = log.counts
     allowed = counts >= np.clip(counts.max(axis=1, keepdims=True), 1, min_count)
     if unknown_value is None:
@@ -33,6 +34,7 @@ def best_policy(log: Log, gamma: float, min_count: int = 1, unknown_value: float
 
 def batch_td(log: Log, gamma: float, policy: Any = None, unknown_value: float = 0.0) -> Fit:
     """The values at which batch TD(0) settles: those of the empirical model (Sutton & Barto, Section 6.3)."""
+    log.require_repeats()
     table = log.behaviour() if policy is None else target_table(policy, log)
     assert isinstance(log.states, Finite)
     for s, a in np.argwhere((table > 0) & (log.counts == 0))[:1]:
@@ -49,6 +51,7 @@ def batch_td(log: Log, gamma: float, policy: Any = None, unknown_value: float = 
 
 def batch_monte_carlo(log: Log, gamma: float, unknown_value: float = 0.0) -> Fit:
     """The mean return after every visit. An episode that is cut goes on with the value of its last state."""
+    log.require_repeats()
     episodes, table = log.episodes(), log.behaviour()
     order = episodes.order
     G, steps = returns_to_go(log.r[order], episodes.last, gamma)

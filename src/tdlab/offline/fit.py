@@ -69,6 +69,8 @@ def fit(
         else checks.number("confidence", confidence, 0, 1, above=True),
         "ridge": None if ridge is None else checks.number("ridge", ridge, 0, above=True),
     }
+    if confidence == 1:
+        raise ValueError("confidence must be below 1, such as 0.95")
     options = {name: value for name, value in given.items() if value is not None}
     for name in options:
         if method not in (users := _methods_with(name)):

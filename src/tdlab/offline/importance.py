@@ -100,4 +100,6 @@ def _estimate(
     half = math.inf
     if effective >= 2 and not missing:
         half = stdtrit(effective - 1, (1 + confidence) / 2) * error * math.sqrt(effective / (effective - 1))
+        # However alike the weighted returns are, a share of the episodes too small to show may be unlike them.
+        half = max(half, -math.log1p(-confidence) / effective * np.ptp(G))
     return Estimate(float(value), (float(value - half), float(value + half)), confidence, n, effective)

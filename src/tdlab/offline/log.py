@@ -79,6 +79,19 @@ class Log:
         final[self.s_next[self.dead_ends]] = False
         return final & ~self.visited
 
+    def require_repeats(self) -> None:
+        """A table of values needs states that recur."""
+        if self.shape[0] > max(100, len(self.s) / 2) and self.table.has_fractions("state"):
+            raise ValueError(
+                f"the states of {self.table.name} are continuous, as nearly every row has its own: "
+                "round them, or use the method 'lspi' or 'lstd'"
+            )
+        if "terminated" not in self.table:
+            need = (
+                "a state that some row leaves, unless a column 'terminated' tells if the episode ends there"
+            )
+            self.table.refuse(self.dead_ends, "next_state", need)
+
     def behaviour(self) -> NDArray[np.float64]:
         """How often the log takes each action in each state."""
         return self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
@@ -103,9 +116,13 @@ class Log:
 
 
 def read_log(
-    data: Any, states: Sequence[Any] | None, actions: Sequence[Any] | None, *, generalises: bool
+    data: Any,
+    states: Sequence[Any] | None = None,
+    actions: Sequence[Any] | None = None,
+    *,
+    generalises: bool = False,
 ) -> Log:
-    """With `generalises`, states that are not all whole numbers are points in a continuous space."""
+    """With `generalises`, states that are numbers, and not all whole, are points in a continuous space."""
     table = read_table(data, COLUMNS) if isinstance(data, str | os.PathLike) else ArrayTable(data, COLUMNS)
     if len(table.columns["state"]) != len(table.columns["next_state"]):
         raise ValueError(f"{table.name}: state and next_state must have the same number of dimensions")
@@ -125,18 +142,7 @@ def read_log(
     state_space, (s, s_next) = _labelled(table, states, "state", "next_state")
     table.refuse(s < 0, "state", "given in every row")
     table.refuse((s_next < 0) & ~terminated, "next_state", "given unless the row is terminated")
-    if len(state_space) > max(100, len(table) / 2) and table.has_fractions("state"):
-        raise ValueError(
-            f"the states of {table.name} are continuous, as nearly every row has its own: "
-            "round them, or use the method 'lspi' or 'lstd'"
-        )
-    log = Log(table, state_space, action_space, s, a, r, np.where(s_next < 0, s, s_next), terminated)
-    if "terminated" not in table:
-        need = (
-            "a state that some row leaves, or else a column 'terminated' must tell if the episode ends there"
-        )
-        table.refuse(log.dead_ends, "next_state", need)
-    return log
+    return Log(table, state_space, action_space, s, a, r, np.where(s_next < 0, s, s_next), terminated)
 
 
 def _labelled(

@@ -181,5 +181,5 @@ class Fit:
         write_csv(path, self.columns())
 
     def __repr__(self) -> str:
-        lines = [f"Fitted by {self.method}, with γ = {self.gamma:g}.", self.estimate, self.coverage]
+        lines = [f"Fitted by {self.method}, with gamma = {self.gamma:g}.", self.estimate, self.coverage]
         return "\n".join(str(line) for line in lines if line)

@@ -63,3 +63,14 @@ def in_order(labels: list[Any]) -> tuple[list[Any], NDArray[np.int32]]:
         with contextlib.suppress(TypeError):
             order = sorted(order, key=labels.__getitem__)
     return [labels[place] for place in order], np.argsort(order).astype(np.int32)
+
+
+def bare_word(label: str) -> str | None:
+    """What the spellings of a typed word share. None for a single letter, or a generated key such as aXb."""
+    text = unicodedata.normalize("NFKC", label).removesuffix(".")
+    typed = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    return (
+        text.casefold()
+        if len(text) > 1 and re.fullmatch(r"[^\W\d_]+([ _][^\W\d_]+)*", text) and typed
+        else None
+    )

@@ -3,13 +3,13 @@
 import collections
 import itertools
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tdlab.tables.labels import from_cell, in_order
+from tdlab.tables.labels import bare_word, from_cell, in_order
 from tdlab.tables.numbers import EITHER, decimal_mark, parse_number
 
 JOINT = "\0"
@@ -157,12 +157,12 @@ class TextTable(Table):
         labels, indices = super().labels(*columns)
         words: dict[str, str] = {}
         for place, label in enumerate(labels):
-            if isinstance(label, str) and label not in self._literal and _is_word(label):
-                other = words.setdefault(label.casefold(), label)
+            if isinstance(label, str) and label not in self._literal and (word := bare_word(label)):
+                other = words.setdefault(word, label)
                 if other != label:
                     row = min(int((index == place).argmax()) for index in indices if place in index)
                     raise ValueError(
-                        f"{self.where(row)}: {label!r} differs from {other!r} only in letter case: "
+                        f"{self.where(row)}: {label!r} differs from {other!r} only in letter case or punctuation: "
                         "spell them alike, or put an apostrophe before one to keep them apart"
                     )
         return labels, indices
@@ -189,18 +189,6 @@ class TextTable(Table):
 
 def _doubtful(block: str) -> re.Match[str] | None:
     return EITHER.search(block) if "." in block or "," in block else None
-
-
-def _is_word(label: str) -> bool:
-    """Whether this looks typed by a person, unlike a single letter or a generated key such as aXb."""
-    return (
-        len(label) > 1
-        and label.replace("_", " ").replace(" ", "").isalpha()
-        and any(change(label) == label for change in _CASES)
-    )
-
-
-_CASES: Sequence[Callable[[str], str]] = (str.lower, str.upper, str.title, str.capitalize)
 
 
 def _parse_block(block: str, mark: str) -> NDArray[np.float64]:
