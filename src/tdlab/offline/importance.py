@@ -36,15 +36,21 @@ def importance_sampling(
     with np.errstate(divide="ignore"):  # Logarithms, because long products overflow.
         log_rho, _ = returns_to_go(np.log(table[log.s, log.a] / b)[order], last, 1.0)
     S, A = log.shape
-    v = _means(log.s[order], G, log_rho, S, weighted)
-    q = _means(log.pairs[order], G, np.where(last, 0.0, np.roll(log_rho, -1)), S * A, weighted).reshape(S, A)
+    cut = np.count_nonzero(~log.terminated[order[last]])
+    # A return that starts nearer to a cut is shorter, and would not compare with the others.
+    used = first if cut else np.s_[:]
+    after_action = np.where(last, 0.0, np.roll(log_rho, -1))
+    v = _means(log.s[order][used], G[used], log_rho[used], S, weighted)
+    q = _means(log.pairs[order][used], G[used], after_action[used], S * A, weighted).reshape(S, A)
 
     estimate = _estimate(G[first], log_rho[first], weighted, confidence)
     notes = []
     if math.isinf(estimate.interval[0]):
         notes.append("Too few episodes act as the policy does for an interval: try the method 'td'.")
-    if cut := np.count_nonzero(~log.terminated[order[last]]):
-        notes.append(f"{cut:,} of the episodes are cut short: their returns count only up to the cut.")
+    if cut:
+        notes.append(
+            f"{cut:,} of the episodes are cut short: returns count up to the cut, and only starts have values."
+        )
     coverage = Coverage.of(log, table, *notes)
     return tabular_fit("importance-sampling", log, gamma, table, coverage, v, q, estimate=estimate)
 
