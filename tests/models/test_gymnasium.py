@@ -19,6 +19,7 @@ from tdlab.problems.explore import explore
 from tdlab.problems.gym_env import ModelEnv
 from tdlab.problems.gym_known import known_problem
 from tdlab.problems.maps import read_map
+from tdlab.problems.patches import patched_method
 
 
 def listed(entries):
@@ -178,3 +179,8 @@ def test_such_an_environment_gives_back_its_model_as_it_shows_it():
     env.reset()
     assert [env.step(0)[3], env.step(0)[3]] == [False, True]
     assert (list(known_problem(env).actions), optimal_v(known_problem(env))[0]) == ([0], approx(4))
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "Acrobot-v1", "MountainCar-v0", "Pendulum-v1"])
+def test_untouched_environments_do_not_look_patched(name):
+    assert patched_method(gym.make(name).unwrapped) is None

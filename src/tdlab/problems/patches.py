@@ -15,9 +15,9 @@ def patched_method(thing: Any) -> str | None:
     packages = (str(home), str(PurePath(gymnasium.__file__).parent))
 
     def foreign(value: Any) -> bool:
-        if inspect.isfunction(value):
-            return not value.__code__.co_filename.startswith(packages)
-        return False
+        if not inspect.isfunction(value) or hasattr(value, "dispatch"):  # singledispatch's code is its own.
+            return False
+        return not value.__code__.co_filename.startswith(packages)
 
     for name, value in vars(thing).items():
         if callable(value) and callable(getattr(kind, name, None)):
