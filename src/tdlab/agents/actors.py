@@ -11,7 +11,7 @@ from tdlab.compiler.batch import cell, one_run
 from tdlab.compiler.component import Component, Floats, Integers, Mask, fixed, shared
 from tdlab.compiler.foreign import PythonCall, users_code
 from tdlab.compiler.rows import draw_at_least, maximum
-from tdlab.policy import policy_table
+from tdlab.policy import StepPolicy, policy_table
 from tdlab.problems.simulator import blank
 from tdlab.problems.spaces import Continuous, Finite
 from tdlab.task import Task
@@ -150,10 +150,10 @@ def actor(policy: Any, task: Task, name: str = "policy") -> Actor:
     is_finite = isinstance(states, Finite) and isinstance(actions, Finite)
     if hasattr(policy, "actor") and not (is_finite and task.problem.model):
         return policy.actor(task)
-    if hasattr(policy, "choices") and policy.choices.ndim == 2:
+    if isinstance(policy, StepPolicy):
         steps, places = np.unique(policy.choices, axis=0, return_inverse=True)
         tables = [
-            policy_table(type(policy)(policy.observations, policy.actions, steps)[k], task.problem, name)
+            policy_table(StepPolicy(policy.observations, policy.actions, steps)[k], task.problem, name)
             for k in range(len(steps))
         ]
         return StepActor(task, np.array([table.argmax(axis=1) for table in tables])[places])

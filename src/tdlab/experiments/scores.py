@@ -1,21 +1,32 @@
-"""How good the learned policies are: exactly where a small model exists, and otherwise by sampling."""
+"""How good runs were while they learned, and how good their frozen policies are."""
 
 import dataclasses
+import functools
+import math
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
+from tdlab.agents.actors import Actor, actor
 from tdlab.agents.learned import Learned
 from tdlab.compiler.random import run_keys
 from tdlab.engine.driver import Budget
 from tdlab.experiments.running import Curves
 from tdlab.experiments.simulate import follow
+from tdlab.planning import truth
+from tdlab.policy import policy_table
 from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Continuous
 from tdlab.task import Task
 
+Answer = TypeVar("Answer")
 EPISODES = 10
 CONTINUING_STEPS = 10_000
 STEPPED_LIMIT = 2_000
+TABLE_BYTES = 2**26  # Of action values, worked out at a time.
 
 
 @dataclass(frozen=True)
@@ -25,28 +36,94 @@ class Scores:
     returns: np.ndarray  # Undiscounted, within the time limit. On a continuing problem, the reward per step.
     finishes: np.ndarray  # The probability that an episode terminates within the time limit.
     values: np.ndarray  # The discounted value of the start.
+    regrets: np.ndarray  # How far `returns` is below the optimum. NaN unless `exact`.
     exact: bool  # Whether these come from the model, or from sampled episodes.
 
 
-def sampled_scores(
-    learned: Learned, runs: range, seed: int, workers: int = 1, episodes: int = EPISODES
+def _once_per_problem(work: Callable[[Problem], Answer]) -> Callable[[Problem], Answer]:
+    answers: weakref.WeakKeyDictionary[Problem, Answer] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(work)
+    def cached(problem: Problem) -> Answer:
+        if problem not in answers:
+            answers[problem] = work(problem)
+        return answers[problem]
+
+    return cached
+
+
+optimal_return = _once_per_problem(truth.optimal_return)
+
+
+@_once_per_problem
+def random_return(problem: Problem) -> float:
+    """What the uniformly random policy earns, in the units of `Scores.returns`. NaN if that cannot be known."""
+    if truth.is_small(problem) and (
+        exact := truth.policy_returns(problem, policy_table(None, problem)[None])
+    ):
+        return float(exact.returns[0])
+    actions = problem.actions
+    if isinstance(actions, Continuous) and not np.isfinite(actions.high - actions.low).all():
+        return math.nan
+    if problem.stepped and problem.max_episode_steps is None and problem.time_limit:
+        return math.nan  # Random episodes may take hours to end.
+    return float(_sampled(problem, lambda task: actor(None, task), range(1), 0, 1, 3 * EPISODES).returns[0])
+
+
+def _exact(learned: Learned) -> Scores | None:
+    problem = learned.problem
+    if not truth.is_small(problem):
+        return None
+    size = max(1, TABLE_BYTES // (8 * len(problem.observations) * len(problem.actions)))
+    tables = [learned[first : first + size].policy_tables() for first in range(0, len(learned), size)]
+    if (found := truth.policy_returns(problem, np.concatenate(tables))) is None:
+        return None
+    best = optimal_return(problem)
+    regrets = np.full(len(learned), np.nan) if best is None else best - found.returns
+    regrets[regrets < 1e-9 * abs(best or 0)] = 0.0  # Rounding.
+    return Scores(found.returns, found.finishing, found.start_values, regrets, True)
+
+
+def _sampled(
+    problem: Problem, policy: Callable[[Task], Actor], runs: range, seed: int, workers: int, episodes: int
 ) -> Scores:
-    problem: Problem = learned.problem
     if problem.stepped and problem.max_episode_steps is None:  # A policy that loops would take minutes.
         problem = dataclasses.replace(problem, max_episode_steps=STEPPED_LIMIT)
     budget = Budget(episodes, "episodes") if problem.time_limit else Budget(CONTINUING_STEPS, "steps")
-    task = Task(problem)
+    task, unknown = Task(problem), np.full(len(runs), np.nan)
     own_seed = int(run_keys(seed, range(1), "evaluation")[0])  # Not the streams that were learned from.
-    batch = follow(task, learned.actor(task), runs, own_seed, budget, workers, progress=len(runs) > 1)
-    curves, recorder = Curves(batch, budget), batch.all.recorder
+    batch = follow(task, policy(task), runs, own_seed, budget, workers, progress=len(runs) > 1)
+    curves = Curves(batch, budget)
+    recorder: Any = batch.all.recorder
     if budget.unit == "steps":
-        return Scores(curves.rewards.mean(axis=1), np.zeros(len(runs)), recorder.total.copy(), False)  # type: ignore[attr-defined]
-    values = recorder.log.returns.mean(axis=1)  # type: ignore[attr-defined]
-    return Scores(curves.returns.mean(axis=1), 1 - curves.truncated.mean(axis=1), values, False)
+        return Scores(curves.rewards.mean(axis=1), np.zeros(len(runs)), recorder.total.copy(), unknown, False)
+    finishes, values = 1 - curves.truncated.mean(axis=1), recorder.log.returns.mean(axis=1)
+    return Scores(curves.returns.mean(axis=1), finishes, values, unknown, False)
 
 
 def policy_scores(learned: Learned, runs: range, seed: int, diverged: np.ndarray, workers: int = 1) -> Scores:
-    scores = sampled_scores(learned, runs, seed, workers)
-    for column in (scores.returns, scores.finishes, scores.values):
+    """Exact where a small model exists, and otherwise the mean of ten episodes."""
+    with np.errstate(invalid="ignore", over="ignore"):  # In the weights of runs that diverged.
+        scores = _exact(learned) or _sampled(learned.problem, learned.actor, runs, seed, workers, EPISODES)
+    for column in (scores.returns, scores.finishes, scores.values, scores.regrets):
         column[diverged] = np.nan
     return scores
+
+
+def online_scores(result: Any) -> dict[str, np.ndarray]:
+    """The "mean" return of each run's episodes, and the "final" one, over the last tenth of them.
+
+    On a continuing problem they are rewards per step. They are NaN where a run diverged, or no episode ended.
+    """
+    if result.problem.time_limit is None:
+        rewards, widths = result.rewards, np.diff(result.bin_ends, prepend=0)
+        scores = [np.average(rewards[:, k:], 1, widths[k:]) for k in (0, len(widths) * 9 // 10)]
+    elif result.returns.size and not np.isnan(result.returns[:, -1]).any():
+        scores = [result.returns[:, k:].mean(axis=1) for k in (0, result.returns.shape[1] * 9 // 10)]
+    else:
+        scores = [np.full(result.runs, np.nan) for _ in range(2)]
+        for run, row in enumerate(result.returns):
+            if len(ended := row[~np.isnan(row)]):
+                scores[0][run], scores[1][run] = ended.mean(), ended[len(ended) * 9 // 10 :].mean()
+    mean, final = (np.where(result.diverged, np.nan, column) for column in scores)
+    return {"mean": mean, "final": final}

@@ -1,0 +1,101 @@
+"""Agents as the command line spells them: `sarsa`, `sarsa:n=4,alpha=0.5`, `sarsa:features=TileCoding(tiles=4)`.
+
+Settings are parsed and never evaluated.
+"""
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+import tdlab
+from tdlab import checks
+
+
+def _value(node: ast.expr, source: str) -> Any:
+    from tdlab.settings import Settings
+
+    if isinstance(node, ast.List | ast.Tuple):
+        values = [_value(item, source) for item in node.elts]
+        return values if isinstance(node, ast.List) else tuple(values)
+    if isinstance(node, ast.Call):
+        name = ast.unparse(node.func).removeprefix("tdlab.")
+        kind = getattr(
+            tdlab, checks.one_of("class", name, [known for known in dir(tdlab) if known[0].isupper()])
+        )
+        if not issubclass(kind, Settings):
+            raise ValueError(f"{name} is no setting: use a schedule or features, such as TileCoding()")
+        return kind(*(_value(item, source) for item in node.args), **_keywords(node, source))
+    try:
+        return ast.literal_eval(node)
+    except ValueError:  # A bare word, such as true-online.
+        word = ast.get_source_segment(source, node) or ""
+        return {"true": True, "false": False, "none": None}.get(word.lower(), word)
+
+
+def _keywords(call: ast.Call, source: str) -> dict[str, Any]:
+    return {str(keyword.arg): _value(keyword.value, source) for keyword in call.keywords}
+
+
+def _arguments(text: str, example: str) -> tuple[list[Any], dict[str, Any]]:
+    source = f"f({text})"
+    try:
+        call = ast.parse(source, mode="eval").body
+    except SyntaxError:
+        call = None
+    if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
+        raise ValueError(f"cannot read {text!r}: write it like {example}")
+    return [_value(node, source) for node in call.args], _keywords(call, source)
+
+
+def parse_settings(text: str) -> dict[str, Any]:
+    example = "n=4,alpha=0.5, with a list in brackets: n=[1,4]"
+    unnamed, settings = _arguments(text, example)
+    if unnamed:
+        raise ValueError(f"cannot read {text!r}: write it like {example}")
+    return settings
+
+
+def parse_values(option: str, text: str) -> list[Any]:
+    """The values of an option such as `--alpha 0.1,0.5`."""
+    values, named = _arguments(text, f"--{option} 0.1,0.5")
+    if named or not values:
+        raise ValueError(f"cannot read --{option} {text!r}: give values, with commas between them")
+    return values
+
+
+def _agent_class(text: str) -> tuple[Any, str]:
+    """The class, and the text of its settings."""
+    from tdlab.agents import by_name
+
+    file, is_own, rest = text.partition(".py:")
+    name, _, settings = (rest if is_own else text).partition(":")
+    if is_own:
+        from tdlab.problems.resolve import load_name
+
+        return load_name(f"{file}.py", name), settings
+    agents = by_name()
+    spellings = {key.replace("-", ""): key for key in agents}
+    name = spellings.get(name.lower().replace("-", "").replace("_", ""), name)
+    return agents[checks.one_of("agent", name, agents)], settings
+
+
+def parse_agents(texts: Sequence[str], **options: str | None) -> list[Any]:
+    """Every agent that the texts name. An option applies to each that has that setting and does not set it.
+
+    A list of values makes an agent for each.
+    """
+    shared = {name: parse_values(name, text) for name, text in options.items() if text is not None}
+    classes = [_agent_class(text) for text in texts]
+    for name in shared:
+        if not any(name in kind.setting_names() for kind, _ in classes):
+            raise ValueError(f"--{name} is a setting of none of these agents")
+    agents = []
+    for kind, text in classes:
+        own = {
+            name: value if isinstance(value, list) else [value]
+            for name, value in parse_settings(text).items()
+        }
+        agents += tdlab.grid(
+            kind, **{name: shared[name] for name in shared if name in kind.setting_names()} | own
+        )
+    return agents

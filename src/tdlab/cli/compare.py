@@ -1,0 +1,173 @@
+"""`tdlab compare`"""
+
+import json
+import math
+import shlex
+import sys
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import tdlab
+from tdlab import checks
+from tdlab.atomic import check_writable
+from tdlab.cli.agents import parse_agents
+
+if TYPE_CHECKING:
+    from tdlab.experiments.study import Study
+
+
+def _values(help: str) -> Any:
+    return Option(help=help, metavar="VALUES")
+
+
+def _file(help: str) -> Any:
+    return Option(help=help, metavar="FILE")
+
+
+def command(
+    problem: Annotated[str, Argument(help="A built-in name, a Gymnasium id, or a file: see `tdlab list`.")],
+    agents: Annotated[list[str], Argument(help="Such as sarsa, q-learning or sarsa:n=4,alpha=0.5.")],
+    episodes: Annotated[int | None, Option(help="Of each run.  [default: 500]")] = None,
+    steps: Annotated[
+        float | None, Option(help="Of each run, in place of episodes.", metavar="INTEGER")
+    ] = None,
+    runs: Annotated[
+        int | None, Option(help="Independent seeds.  [default: 100; 10 if stepped in Python]")
+    ] = None,
+    seed: int = 0,
+    gamma: Annotated[float | None, Option(help="Overrides the problem's discount.")] = None,
+    max_episode_steps: Annotated[int | None, Option(help="Overrides the problem's time limit.")] = None,
+    alpha: Annotated[str | None, _values("Step size. Several values, as in 0.1,0.5, make a sweep.")] = None,
+    epsilon: Annotated[
+        str | None, _values("Exploration, such as 0.1 or 'Linear(1,0.05,episodes=200)'.")
+    ] = None,
+    n: Annotated[str | None, _values("Steps in a target.")] = None,
+    lam: Annotated[str | None, _values("Trace decay.")] = None,
+    features: Annotated[str | None, _values("Such as 'TileCoding(tilings=16)'.")] = None,
+    score: Annotated[
+        str | None, Option(help="What judges a run: mean, final, greedy or value_error.")
+    ] = None,
+    statistic: Annotated[str, Option(help="Over runs: mean, median or iqm.")] = "mean",
+    evaluate_every: Annotated[int | None, Option(help="Also score the frozen policy this often.")] = None,
+    plot: Annotated[Path | None, _file("Write the plots to an image.")] = None,
+    report: Annotated[Path | None, _file("Write one HTML page.")] = None,
+    csv: Annotated[Path | None, _file("Write the table.")] = None,
+    save: Annotated[Path | None, _file("Keep the study, for `tdlab show` and `tdlab play`.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
+    checkpoint: Annotated[
+        Path | None, Option(help="Store finished work, and skip what is stored.", metavar="DIR")
+    ] = None,
+    keep: Annotated[str, Option(help="all or, to save memory, curves or scores.")] = "all",
+    workers: Annotated[int | None, Option(help="Cores to use.  [default: all]")] = None,
+    scheduler: Annotated[
+        str | None, Option(help="A Dask scheduler to do the work.", metavar="ADDRESS")
+    ] = None,
+) -> None:
+    """Train agents on common seeds, and compare them."""
+    from tdlab.experiments.statistics import STATISTICS
+    from tdlab.experiments.summary import SCORES
+    from tdlab.problems.resolve import resolve
+
+    checks.one_of("--statistic", statistic, STATISTICS)
+    checks.one_of("--score", score or "mean", SCORES)
+    for path in filter(None, (plot, report, csv, save)):
+        check_writable(path)
+    if plot:
+        from tdlab.plots.style import checked_format
+
+        checked_format(plot)
+    found = resolve(problem, gamma, max_episode_steps)
+    chosen = parse_agents(agents, alpha=alpha, epsilon=epsilon, n=n, lam=lam, features=features)
+    if episodes is None and steps is None:
+        episodes, steps = (500, None) if found.time_limit else (None, 10_000)
+    record = ["greedy_return"] * (evaluate_every is not None) + ["value_error"] * (score == "value_error")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings(
+                "ignore", module="tdlab", category=RuntimeWarning
+            )  # The notes say it all.
+            study = tdlab.compare(
+                found,
+                chosen,
+                episodes=episodes,
+                steps=None if steps is None else checks.whole("--steps", steps),
+                runs=(10 if found.stepped else 100) if runs is None else runs,
+                seed=seed,
+                record=record,
+                every=evaluate_every,
+                workers=workers,
+                executor=scheduler,
+                checkpoint=checkpoint,
+                keep=keep,
+            )
+    except KeyboardInterrupt as interrupt:
+        if save and hasattr(interrupt, "study"):
+            interrupt.study.save(save)
+            print(f"Interrupted. What was learned so far is in {save}.", file=sys.stderr)
+        raise
+    study.command = shlex.join(["tdlab", *sys.argv[1:]])
+    if save:
+        study.save(save)
+    show(study, score, statistic, as_json, plot, report, csv, is_sweep=len(chosen) > len(agents))
+
+
+def show(
+    study: "Study",
+    score: str | None = None,
+    statistic: str = "mean",
+    as_json: bool = False,
+    plot: Path | None = None,
+    report: Path | None = None,
+    csv: Path | None = None,
+    is_sweep: bool = False,
+) -> None:
+    """Print a study, and write the files that were asked for."""
+    table = study.table(score, statistic)
+    best = study.best_table(score, statistic) if is_sweep else None
+    edges, differences = study.edge_notes(score) if is_sweep else [], study.differences(score)
+    if as_json:
+        problem, first = study.problem, study.results[0]
+        facts = {
+            "problem": problem.name,
+            "compiled": first.compiled,
+            "gamma": problem.gamma,
+            "seed": first.seed,
+        }
+        facts |= {study.budget.unit: study.budget.amount, "max_episode_steps": problem.time_limit}
+        facts |= {
+            "optimal_return": study.optimal_return,
+            "random_return": study.random_return,
+            "results": table,
+        }
+        facts |= {
+            "best": best,
+            "edges": edges,
+            "differences": [vars(difference) for difference in differences],
+        }
+        print(json.dumps(_finite(facts), indent=1))
+    else:
+        parts = [study.heading(), repr(table), "\n".join(study.notes())]
+        parts += [f"Best settings, run again on fresh seeds:\n\n{best!r}", "\n".join(edges)] if best else []
+        parts += ["\n".join(map(str, differences))] if len(differences) <= 10 else []
+        print("\n\n".join(filter(None, parts)))
+    if csv:
+        table.to_csv(csv)
+    if plot:
+        from tdlab.plots.kinds import overview
+        from tdlab.plots.style import save
+
+        save(overview(study, score), plot)
+    if report:
+        study.report(report, score)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

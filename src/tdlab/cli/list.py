@@ -1,0 +1,22 @@
+"""`tdlab list`"""
+
+import inspect
+from typing import Any
+
+
+def _print(heading: str, entries: dict[str, Any]) -> None:
+    width = max(map(len, entries))
+    print(heading)
+    for name, entry in entries.items():
+        print(f"  {name:<{width}}  {(inspect.getdoc(entry) or '').splitlines()[0]}")
+
+
+def command() -> None:
+    """Show the built-in problems and agents."""
+    from tdlab.agents import by_name
+    from tdlab.problems.builtin import makers
+
+    _print("Problems", makers())
+    print("  Also any Gymnasium id, a model in a .csv file, a map in a text file, or file.py:Class.\n")
+    _print("Agents", by_name())
+    print("  Settings follow a colon, as in sarsa:n=4,alpha=0.5.")

@@ -1,0 +1,84 @@
+"""Training several agents on common seeds."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from tdlab import checks
+from tdlab.agents.agent import Agent
+from tdlab.experiments.execution import Execution
+from tdlab.experiments.job import Job
+from tdlab.experiments.naming import default_labels
+from tdlab.experiments.running import checked_budget
+from tdlab.experiments.study import Study
+from tdlab.problems.resolve import resolve
+
+
+def compare(
+    problem: Any,
+    agents: Agent | Iterable[Agent | Iterable[Agent]] | Mapping[str, Agent],
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    runs: int = 30,
+    seed: int = 0,
+    gamma: float | None = None,
+    max_episode_steps: int | None = None,
+    record: str | Sequence[str] = (),
+    every: int | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    keep: str = "all",
+    progress: bool = True,
+) -> Study:
+    """Train each agent as `train` would, on the same seeds.
+
+    Args:
+        agents: A list of agents and grids of them, or a dict from your own labels to agents.
+        executor: A `concurrent.futures` executor or a Dask client to do the work, in place of local threads.
+        checkpoint: A folder that stores finished work, so that the same call does only what is missing.
+        keep: "all", or to save memory, "curves" (no weights) or "scores" (only what the table shows).
+    """
+    found = resolve(problem, gamma, max_episode_steps)
+    budget = checked_budget(found, episodes, steps)
+    listed = list(agents.values()) if isinstance(agents, Mapping) else list(_flattened(agents))
+    if not listed:
+        raise ValueError("agents is empty: pass at least one, such as [tdlab.Sarsa()]")
+    jobs = [Job.checked(found, agent, seed, record, every) for agent in listed]
+    labels = [str(label) for label in agents] if isinstance(agents, Mapping) else default_labels(listed)
+    execution = Execution(workers, executor, checkpoint, keep, progress)
+    given = {budget.unit: budget.amount, "runs": runs, "seed": seed, "gamma": gamma}
+    given |= {"max_episode_steps": max_episode_steps, "record": record or None, "every": every}
+    command = _call(found.source if isinstance(found.source, str) else None, agents, listed, given)
+    try:
+        results = execution.run(jobs, range(checks.whole("runs", runs)), budget)
+    except KeyboardInterrupt as interrupt:
+        if begun := getattr(interrupt, "results", None):
+            interrupt.study = Study(begun, labels[: len(begun)], execution, command)  # type: ignore[attr-defined]
+        raise
+    if diverged := sum(int(result.diverged.sum()) for result in results):
+        warnings.warn(
+            f"{diverged:,} runs diverged (see study.table()): lower alpha", RuntimeWarning, stacklevel=2
+        )
+    max(results, key=lambda result: result.cut).warn_of_cuts(found)
+    return Study(results, labels, execution, command)
+
+
+def _flattened(agents: Any) -> Iterator[Any]:
+    if isinstance(agents, Iterable) and not isinstance(agents, str):
+        for entry in agents:
+            yield from _flattened(entry)
+    else:
+        yield agents
+
+
+def _call(name: str | None, agents: Any, listed: list[Any], given: dict[str, Any]) -> str:
+    """Python that repeats the study. A problem that has no name is left as a variable."""
+    arguments = [
+        "problem" if name is None else repr(name),
+        repr(dict(agents) if isinstance(agents, Mapping) else listed),
+    ]
+    arguments += [f"{key}={value!r}" for key, value in given.items() if value is not None]
+    return f"from tdlab import *\ncompare({', '.join(arguments)})"

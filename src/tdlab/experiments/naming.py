@@ -1,0 +1,56 @@
+"""Telling a study's agents apart."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from tdlab.settings import Settings, shown
+
+
+def families(agents: Sequence[Settings]) -> dict[str, list[int]]:
+    """The places of the agents of each class."""
+    found = collections.defaultdict(list)
+    for place, agent in enumerate(agents):
+        found[type(agent).__name__].append(place)
+    return dict(found)
+
+
+def varied(agents: Sequence[Settings]) -> dict[str, list[Any]]:
+    """Each agent's value of every setting that differs among agents of one class.
+
+    Where that is itself a class of settings, such as tile codings, its own varied settings stand for it.
+    """
+    columns = {}
+    for name in agents[0].setting_names():
+        values = [getattr(agent, name) for agent in agents]
+        if isinstance(values[0], Settings) and len(set(map(type, values))) == 1:
+            columns |= {f"{name}.{inner}": column for inner, column in varied(values).items()}
+        elif any(not _alike(value, values[0]) for value in values):
+            columns[name] = values
+    return columns
+
+
+def _alike(a: Any, b: Any) -> bool:
+    return a is b or (isinstance(a, int | float | str | tuple) and type(a) is type(b) and a == b)
+
+
+def default_labels(agents: Sequence[Settings]) -> list[str]:
+    """Each agent's class and the settings that it changes, leaving out those that all agents share."""
+    changed = [{name: shown(value) for name, value in agent.changed_settings().items()} for agent in agents]
+    common = set.intersection(*(set(settings.items()) for settings in changed)) if len(agents) > 1 else set()
+    labels, seen = [], collections.Counter[str]()
+    for places in families(agents).values():  # A default that is swept is worth showing.
+        for name in varied([agents[place] for place in places]):
+            for place in places if "." not in name else []:
+                if (value := getattr(agents[place], name)) is not None:
+                    changed[place][name] = shown(value)
+    for agent, settings in zip(agents, changed, strict=True):
+        own = [
+            f"{name}={settings[name]}"
+            for name in agent.setting_names()
+            if (name, settings.get(name)) not in common and name in settings
+        ]
+        label = type(agent).__name__ + (f"({', '.join(own)})" if own else "")
+        seen[label] += 1
+        labels.append(label if seen[label] == 1 else f"{label} #{seen[label]}")
+    return labels

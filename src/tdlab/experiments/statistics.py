@@ -1,0 +1,84 @@
+"""Estimates over runs. Samples lie along the first axis."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdlab import checks
+
+CONFIDENCE = 0.95
+RESAMPLES = 2000
+STATISTICS = ("mean", "median", "iqm")
+
+
+class Interval(NamedTuple):
+    estimate: Any
+    low: Any
+    high: Any
+
+
+def statistic_of(samples: np.ndarray, statistic: str, axis: int = 0) -> Any:
+    if checks.one_of("statistic", statistic, STATISTICS) == "iqm":
+        from scipy.stats import trim_mean
+
+        return trim_mean(samples, 0.25, axis=axis)
+    return getattr(np, statistic)(samples, axis=axis)
+
+
+def interval(
+    samples: np.ndarray, statistic: str = "mean", bootstrap: bool = False, confidence: float = CONFIDENCE
+) -> Interval:
+    """A confidence interval: Student's for the mean, unless `bootstrap`; the percentile bootstrap otherwise.
+
+    One sample has none, and its ends are NaN.
+    """
+    unknown = np.full(samples.shape[1:], np.nan)[()]
+    count = len(samples)
+    estimate = statistic_of(samples, statistic) if count else unknown
+    if count < 2:
+        return Interval(estimate, unknown, unknown)
+    if statistic == "mean" and not bootstrap:
+        from scipy.special import stdtrit  # Far quicker to import than scipy.stats.
+
+        half = stdtrit(count - 1, (1 + confidence) / 2) * samples.std(axis=0, ddof=1) / np.sqrt(count)
+        return Interval(estimate, estimate - half, estimate + half)
+    import scipy.stats
+
+    found = scipy.stats.bootstrap(
+        (samples,),
+        lambda resampled, axis: statistic_of(resampled, statistic, axis),
+        n_resamples=RESAMPLES,
+        batch=max(1, 2**22 // samples.size),
+        confidence_level=confidence,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    )
+    return Interval(estimate, *found.confidence_interval)
+
+
+def tolerance_band(samples: np.ndarray, content: float = 0.9) -> tuple[Any, Any, float]:
+    """Bounds that hold this share of all possible runs, with 95% confidence, whatever their distribution.
+
+    Also returns the share, which is less than was asked for if even the extremes do not hold it (under 46 runs).
+    """
+    import scipy.stats
+
+    count = len(samples)
+    ranks = np.arange(1, max(count // 2, 1) + 1)
+    held = np.nan_to_num(scipy.stats.beta.ppf(1 - CONFIDENCE, count - 2 * ranks + 1, 2 * ranks))
+    rank = max(1, int(np.count_nonzero(held >= content)))
+    ordered = np.sort(samples, axis=0)
+    return ordered[rank - 1], ordered[-rank], min(content, float(held[rank - 1]))
+
+
+def paired_difference(first: np.ndarray, second: np.ndarray, comparisons: int = 1) -> tuple[Interval, float]:
+    """The mean of first − second over common seeds, and its p-value, both Bonferroni-corrected."""
+    from scipy.special import stdtr
+
+    gaps = first - second
+    found = interval(gaps, confidence=1 - (1 - CONFIDENCE) / comparisons)
+    if len(gaps) < 2:
+        return found, np.nan
+    error = gaps.std(ddof=1) / np.sqrt(len(gaps))
+    p_value = 2 * stdtr(len(gaps) - 1, -abs(found.estimate) / error) if error else float(found.estimate == 0)
+    return found, min(1.0, comparisons * p_value)

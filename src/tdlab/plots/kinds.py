@@ -1,0 +1,99 @@
+"""The plots that results and studies offer, and the one figure that sums up a study."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tdlab import checks
+from tdlab.experiments.result import Result
+from tdlab.experiments.study import Study
+from tdlab.plots.curves import plot_curves
+from tdlab.plots.grids import grid_of, plot_paths
+from tdlab.plots.sensitivity import plot_sensitivity, swept_names
+from tdlab.plots.states import plot_values
+from tdlab.plots.style import text
+from tdlab.plots.surface import has_surface, plot_surface
+from tdlab.problems.spaces import Finite
+
+
+def typical_run(result: Result, run: int | None = None) -> int:
+    """The run whose policy is the median, unless one is named."""
+    if run is not None:
+        return checks.whole("run", run, 0, result.runs - 1)
+    healthy = np.flatnonzero(~result.diverged)
+    if not len(healthy):
+        raise ValueError(f"every run of {result.agent} diverged, so there is nothing to show: lower alpha")
+    if not result.has_policy:
+        return int(healthy[0])
+    return int(healthy[np.argsort(result.greedy.returns[healthy], kind="stable")[len(healthy) // 2]])
+
+
+def _plot_values(result: Result, label: str, ax: Axes | None, run: int | None = None) -> Axes:
+    run = typical_run(result, run)
+    learned, title = result.learned[run : run + 1], f"{text(label)}, run {run}"
+    if not isinstance(result.problem.observations, Finite):
+        return plot_surface(learned, ax, title)
+    has_arrows = learned.has_policy and isinstance(result.problem.actions, Finite)
+    chosen = learned.actions()[0][:, None] == np.arange(len(result.problem.actions)) if has_arrows else None
+    return plot_values(result.problem, learned.v()[0], chosen, ax, title)
+
+
+def _plot_paths(
+    results: Sequence[Result], labels: Sequence[str], ax: Axes | None, run: int | None = None
+) -> Axes:
+    grid_of(results[0].problem)
+    tables = {
+        label: result.policies[typical_run(result, run)].table
+        for label, result in zip(labels, results, strict=True)
+    }
+    title = "Greedy path of " + ("the median run" if run is None else f"run {run}")
+    return plot_paths(results[0].problem, tables, ax, title)
+
+
+def plot(
+    results: Sequence[Result], kind: str, ax: Axes | None, labels: Sequence[str] | None = None, **options: Any
+) -> Axes:
+    labels = labels or [repr(result.agent) for result in results]
+    if checks.one_of("kind of plot", kind, ["curve", "values", "path"]) == "curve":
+        return plot_curves(results, labels, ax, **options)
+    if kind == "path":
+        return _plot_paths(results, labels, ax, **options)
+    if len(results) > 1:
+        raise ValueError("values are plotted for one agent at a time: use study.results[0].plot('values')")
+    return _plot_values(results[0], labels[0], ax, **options)
+
+
+def plot_study(study: Study, kind: str, ax: Axes | None, **options: Any) -> Axes:
+    if checks.one_of("kind of plot", kind, ["curve", "values", "path", "sensitivity"]) == "sensitivity":
+        return plot_sensitivity(study, ax, **options)
+    shown = study.contenders(options.pop("score", None))
+    return plot(list(shown.values()), kind, ax, list(shown), **options)
+
+
+def overview(study: Study, score: str | None = None) -> Figure:
+    """The curves and, beside them, whatever else the study has to show."""
+    shown = study.contenders(score)
+    learned = {
+        label: result for label, result in shown.items() if result.keep == "all" and not result.diverged.all()
+    }
+    acting = {label: result for label, result in learned.items() if result.has_policy}
+    panels: list[Any] = []
+    if all(result.keep != "scores" for result in shown.values()):
+        panels.append(lambda ax: plot_curves(list(shown.values()), list(shown), ax))
+    if len(study.results) > 2 and swept_names(study):
+        panels.append(lambda ax: plot_sensitivity(study, ax, score=score))
+    elif study.problem.grid and acting:
+        panels.append(lambda ax: _plot_paths(list(acting.values()), list(acting), ax))
+    elif has_surface(study.problem.observations):
+        for label, result in list(learned.items())[:2]:
+            if result.learned.has_values:
+                panels.append(lambda ax, label=label, result=result: _plot_values(result, label, ax))
+    if not panels:
+        raise ValueError("this study kept nothing to plot: use keep='curves' or keep='all'")
+    figure = Figure(figsize=(1 + 5 * len(panels), 3.9), layout="constrained")
+    for ax, draw in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        draw(ax)
+    return figure

@@ -1,0 +1,103 @@
+"""How a score depends on a swept setting."""
+
+import collections
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tdlab import checks
+from tdlab.experiments.statistics import interval
+from tdlab.experiments.study import Study
+from tdlab.experiments.summary import default_score, run_scores, score_name
+from tdlab.plots.style import axes, line_style, text, tidy
+from tdlab.settings import shown
+
+MOST_LINES = 12
+
+
+def swept_names(study: Study) -> list[str]:
+    """The settings that vary, the one with the most values first."""
+    sizes: dict[str, int] = {}
+    for settings in study.swept.values():
+        for name, values in settings.items():
+            sizes[name] = max(sizes.get(name, 0), len(set(map(shown, values))))
+    return sorted(sizes, key=lambda name: -sizes[name])
+
+
+def plot_sensitivity(
+    study: Study,
+    ax: Axes | None = None,
+    *,
+    x: str | None = None,
+    score: str | None = None,
+    statistic: str = "mean",
+) -> Axes:
+    """A line for each agent and each choice of its other settings or, if those are many, for the best of them."""
+    if not (names := swept_names(study)):
+        raise ValueError("no setting varies in this study: pass tdlab.grid(...) to compare")
+    x, score = checks.one_of("x", x or names[0], names), score or default_score(study.results)
+    sign = -1 if score == "value_error" else 1
+    lines = _lines(study, x, merged=False)
+    if is_merged := len(lines) > MOST_LINES:
+        lines = _lines(study, x, merged=True)
+    tried = list(dict.fromkeys(value for points in lines.values() for value in points))
+    is_numeric = all(isinstance(value, Real) for value in tried)
+    ax, centres, any_failed = axes(ax), [], False
+
+    def rank(place: int) -> tuple[int, float]:
+        scores = run_scores(study.results[place], score)
+        return -int(np.isnan(scores).sum()), sign * float(np.nansum(scores))
+
+    for number, (label, points) in enumerate(lines.items()):
+        values = sorted(points) if is_numeric else list(points)
+        samples = [run_scores(study.results[max(points[value], key=rank)], score) for value in values]
+        centre, low, high = np.array([interval(row[~np.isnan(row)], statistic) for row in samples]).T
+        places = np.array(values if is_numeric else [tried.index(value) for value in values])
+        style, failed = line_style(number), np.array([np.isnan(row).any() for row in samples])
+        ax.plot(places, centre, marker="o", markersize=3.5, label=text(label), **style)
+        ax.fill_between(places, low, high, color=style["color"], alpha=0.2, linewidth=0)
+        edge = np.full(failed.sum(), 0.03 + 0.025 * number)
+        ax.plot(places[failed], edge, "x", color=style["color"], transform=ax.get_xaxis_transform())
+        centres += [value for value in centre if np.isfinite(value)]
+        any_failed |= bool(failed.any())
+
+    if any_failed:
+        ax.plot([], [], "x", color="0.3", label="some runs diverged or have no score")
+    if not is_numeric:
+        ax.set_xticks(range(len(tried)), [text(value) for value in tried], rotation=20, ha="right")
+    elif min(tried) > 0 and max(tried) > 15 * min(tried) and np.median(tried) < max(tried) / 3:
+        ax.set_xscale("log")
+        if len(tried) <= 12:
+            ax.set_xticks(tried, [f"{value:.3g}" for value in tried])
+            ax.minorticks_off()
+    _hide_far_outliers(ax, sign * np.array(centres), sign)
+    others = ", best of the other settings" * is_merged
+    title = f"{text(study.problem.name)}: {study.results[0].runs:,} runs, 95% confidence{others}"
+    tidy(ax, x, score_name(study.results[0], score).capitalize(), title)
+    ax.legend(frameon=False, fontsize="small", ncols=1 + (len(lines) > 6))
+    return ax
+
+
+def _lines(study: Study, x: str, merged: bool) -> dict[str, dict[Any, list[int]]]:
+    """For each line and each value of `x`, the places of its results."""
+    lines: dict[str, dict[Any, list[int]]] = collections.defaultdict(lambda: collections.defaultdict(list))
+    for family, settings in study.swept.items():
+        for k, place in enumerate(study.families[family] if x in settings else []):
+            others = [
+                f"{name}={shown(values[k])}" for name, values in settings.items() if name != x and not merged
+            ]
+            value = settings[x][k]
+            lines[", ".join([family, *others])][value if isinstance(value, Real) else shown(value)].append(
+                place
+            )
+    return lines
+
+
+def _hide_far_outliers(ax: Axes, merits: np.ndarray, sign: int) -> None:
+    """A setting that fails badly would flatten the part that matters."""
+    if len(merits) > 2:
+        best, reach = merits.max(), max(4 * (merits.max() - np.median(merits)), abs(merits.max()))
+        if 0 < reach < best - merits.min():
+            ax.set_ylim(*sorted([sign * (best - reach), sign * (best + 0.05 * reach)]))

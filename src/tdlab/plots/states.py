@@ -1,0 +1,54 @@
+"""The values of a finite problem, on its grid if it has one."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tdlab.plots.grids import plot_grid
+from tdlab.plots.style import COLOURS, axes, text, tidy
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Finite
+
+MOST_BARS = 24
+
+
+def plot_values(
+    problem: Problem, values: np.ndarray, chosen: np.ndarray | None, ax: Axes | None = None, title: str = ""
+) -> Axes:
+    """`chosen[state, action]` marks the policy's actions."""
+    if problem.grid is not None:
+        return plot_grid(problem, values, chosen, ax, title)
+    states, actions = problem.observations, problem.actions
+    assert isinstance(states, Finite) and isinstance(actions, Finite)
+    ax = axes(ax)
+    live = np.flatnonzero(~problem.model.terminal[: len(values)]) if problem.model else np.arange(len(values))
+    finite = np.where(np.isfinite(values[live]), values[live], np.nan)
+    if len(live) <= MOST_BARS:
+        bars = ax.bar(range(len(live)), np.nan_to_num(finite), color=COLOURS[0], width=0.7)
+        names = [text(states.labels[state]) for state in live]
+        is_long = sum(map(len, names)) > 50
+        ax.set_xticks(range(len(live)), names, rotation=45 * is_long, ha="right" if is_long else "center")
+        if chosen is not None and len(actions) > 1:
+            best = [text(actions.labels[action]) for action in chosen[live].argmax(axis=1)]
+            ax.bar_label(bars, best, size=7, padding=2, rotation=90 * (sum(map(len, best)) > 70))
+            ax.margins(y=0.15)
+        tidy(ax, "State", "Value", title)
+        return ax
+    is_numbered = all(isinstance(states.labels[state], int) for state in (live[0], live[-1]))
+    x = np.array([states.labels[state] for state in live]) if is_numbered else live
+    order = np.argsort(x)
+    ax.plot(x[order], finite[order], color=COLOURS[0], linewidth=1.4)
+    tidy(ax, "State" if is_numbered else "State, by its place in the table", "Value", title)
+    if chosen is not None and len(actions) > 1:
+        numbered = all(isinstance(label, int | float) for label in actions.labels)
+        picked = chosen[live].argmax(axis=1)
+        twin = ax.twinx()
+        y = np.array(actions.labels)[picked] if numbered else picked
+        twin.plot(x, y, ".", color=COLOURS[1], markersize=3, rasterized=len(live) > 5000)
+        twin.set_ylabel("Action", color=COLOURS[1])
+        twin.spines[["top", "left"]].set_visible(False)
+        ax.yaxis.label.set_color(COLOURS[0])
+        if len(actions) <= 12:
+            twin.set_yticks(
+                actions.labels if numbered else range(len(actions)), list(map(text, actions.labels))
+            )
+    return ax

@@ -1,0 +1,45 @@
+"""The cost-to-go over a continuous state of two dimensions."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tdlab.agents.learned import Learned
+from tdlab.plots.style import axes, text
+from tdlab.problems.spaces import Continuous
+
+POINTS = 60
+
+
+def has_surface(states: object) -> bool:
+    return isinstance(states, Continuous) and len(states) == 2
+
+
+def plot_surface(learned: Learned, ax: Axes | None = None, title: str = "") -> Axes:
+    """−v(s), averaged over the runs. On axes that are not three-dimensional it is a contour map."""
+    states = learned.problem.observations
+    if not has_surface(states):
+        raise ValueError(
+            f"a surface needs states of two continuous dimensions, unlike {learned.problem.name}'s"
+        )
+    assert isinstance(states, Continuous)
+    bounds = getattr(learned.features, "bounds", None) or (None, None)
+    ranges = [pair or own for pair, *own in zip(bounds, states.low, states.high, strict=True)]
+    if not np.isfinite(ranges).all():
+        raise ValueError(f"a surface needs bounds, and {learned.problem.name}'s states have none")
+    x, y = np.meshgrid(*(np.linspace(low, high, POINTS) for low, high in ranges))
+    cost = -learned.v(np.column_stack([x.ravel(), y.ravel()])).mean(axis=0).reshape(x.shape)
+    drawn = axes(ax, (5.6, 4.6), projection="3d")
+    if drawn.name == "3d":
+        drawn.plot_surface(x, y, cost, cmap="viridis", rcount=POINTS, ccount=POINTS, linewidth=0)
+        drawn.set_zlabel("Cost to go")
+        drawn.set_box_aspect((1, 1, 0.6), zoom=0.95)
+        drawn.view_init(35, -60)
+        drawn.locator_params(nbins=4)
+    else:
+        drawn.figure.colorbar(
+            drawn.contourf(x, y, cost, levels=20, cmap="viridis"), ax=drawn, label="Cost to go"
+        )
+    names = states.names or ("dimension 0", "dimension 1")
+    drawn.set(xlabel=text(names[0]).capitalize(), ylabel=text(names[1]).capitalize())
+    drawn.set_title(title, loc="left", fontsize="medium")
+    return drawn

@@ -1,0 +1,83 @@
+"""`tdlab compare`, `sweep` and `list`."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+import tdlab
+from tdlab.cli import main
+from tdlab.cli.agents import parse_agents
+
+
+def run(command, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main(shlex.split(command))
+    return stop.value.code, *capsys.readouterr()
+
+
+def test_the_readmes_command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    code, out, _ = run("compare cliff sarsa q-learning --alpha 0.5 --plot cliff.png", capsys)
+    assert code == 0 and "compiled" in out and "optimal policy -13" in out
+    assert "Sarsa has a higher mean return than QLearning" in out
+    assert (tmp_path / "cliff.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_json_holds_what_python_gives(capsys):
+    _, out, _ = run(
+        "compare cliff sarsa:n=4 --steps 1e3 --runs 1 --seed 2 --gamma 0.9 --epsilon 0.2 --json", capsys
+    )
+    (row,) = json.loads(out, parse_constant=pytest.fail)["results"]
+    result = tdlab.train("cliff", tdlab.Sarsa(n=4, epsilon=0.2), steps=1000, seed=2, gamma=0.9)
+    assert row["score"] == pytest.approx(result.returns.mean()) and row["low"] is None
+
+
+def test_a_sweep_names_the_best_setting(capsys):
+    code, out, _ = run("sweep cliff sarsa --alpha 0.01,0.2 --n 1,2 --episodes 50 --runs 10", capsys)
+    assert code == 0 and "fresh seeds" in out and "alpha=0.2, at the edge" in out
+
+
+def test_agents_are_parsed_as_people_write_them():
+    texts = ["Sarsa:n=[1,4],features=TileCoding(tiles=(4,6))", "qlearning:alpha=1"]
+    schedule, tiles = tdlab.Linear(1, 0.05, episodes=200), tdlab.TileCoding(tiles=[4, 6])
+    assert parse_agents(texts, alpha="0.5", epsilon="Linear(1,0.05,episodes=200)") == [
+        tdlab.Sarsa(alpha=0.5, epsilon=schedule, n=1, features=tiles),
+        tdlab.Sarsa(alpha=0.5, epsilon=schedule, n=4, features=tiles),
+        tdlab.QLearning(alpha=1, epsilon=schedule),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("compare clif sarsa", "did you mean 'cliff'"),
+        ("compare cliff sarsaa", "did you mean 'sarsa'"),
+        ("compare cliff sarsa:m=4", "unknown Sarsa setting 'm'"),
+        ("compare cliff sarsa:4", "write it like"),
+        ("compare cliff sarsa:n=", "write it like"),
+        ("compare cliff sarsa:alpha=print(1)", "unknown class 'print'"),
+        ("compare cliff sarsa --alpha nan", "alpha must be a number"),
+        ("compare cliff q-learning --n 4", "--n is a setting of none"),
+        ("compare cliff sarsa --plot no/folder/x.png", "there is no folder"),
+        ("compare cliff sarsa --plot x.pgn", "did you mean 'png'"),
+        ("compare missing.csv sarsa", "missing.csv"),
+        ("compare LunarLander-v3 sarsa --episodes 0", "tdlab: "),
+    ],
+)
+def test_wrong_input_is_one_line_and_exit_code_2(command, message, capsys):
+    code, out, err = run(command, capsys)
+    assert (code, out) == (2, "") and message in err and err.count("\n") == 1
+
+
+def test_list_shows_problems_and_agents(capsys):
+    _, out, _ = run("list", capsys)
+    assert all(f"  {name} " in out for name in ("cliff", "windy", "mountain-car", "sarsa", "q-learning"))
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, tdlab.cli as cli; cli.build_app(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numba", "scipy", "matplotlib", "gymnasium"} & set(loaded)

@@ -1,0 +1,63 @@
+"""The intervals cover as often as they say, by simulation."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tdlab.experiments.differences import differences
+from tdlab.experiments.statistics import interval, paired_difference, tolerance_band
+
+
+def skewed(shape, seed=0):
+    return np.random.default_rng(seed).gamma(4, size=shape)
+
+
+TRUTH = {
+    "mean": 4.0,
+    "median": stats.gamma(4).median(),
+    "iqm": stats.gamma(4).expect(lb=stats.gamma(4).ppf(0.25), ub=stats.gamma(4).ppf(0.75), conditional=True),
+}
+
+
+@pytest.mark.parametrize(
+    ("statistic", "bootstrap"), [("mean", False), ("mean", True), ("median", True), ("iqm", True)]
+)
+def test_confidence_intervals_cover(statistic, bootstrap):
+    _, low, high = interval(skewed((50, 600)), statistic, bootstrap)
+    assert ((low <= TRUTH[statistic]) & (TRUTH[statistic] <= high)).mean() == pytest.approx(0.95, abs=0.03)
+
+
+def test_one_run_has_no_interval_and_equal_runs_have_a_point():
+    assert np.isnan(interval(np.array([3.0]))[1:]).all()
+    assert interval(np.full(5, 3.0)) == interval(np.full(5, 3.0), "median") == (3, 3, 3)
+
+
+@pytest.mark.parametrize("runs", [10, 46, 200])
+def test_tolerance_bands_hold_their_share_of_runs(runs):
+    low, high, share = tolerance_band(skewed((runs, 4000)))
+    assert (share == 0.9) == (runs >= 46)
+    held = stats.gamma(4).cdf(high) - stats.gamma(4).cdf(low)
+    assert 0.94 <= (held >= share).mean() <= 0.99
+
+
+def test_a_paired_difference_is_scipys():
+    first, second = skewed((2, 20))
+    found, p_value = paired_difference(first, second)
+    expected = stats.ttest_rel(first, second)
+    assert p_value == pytest.approx(expected.pvalue)
+    assert found[1:] == pytest.approx(tuple(expected.confidence_interval()))
+
+
+def test_equal_agents_are_rarely_called_different_however_many_are_compared():
+    studies = skewed((400, 6, 20)) + 5 * skewed((400, 1, 20), seed=1)
+    found = [differences(dict(zip("abcdef", scores, strict=True)), "return") for scores in studies]
+    assert np.mean([any("higher" in str(pair) for pair in pairs) for pairs in found]) <= 0.06
+    assert all((pair.p_value < 0.05) == ("higher" in str(pair)) for pairs in found for pair in pairs)
+
+
+def test_a_difference_in_words_counts_the_seeds_left_out():
+    (found,) = differences({"A": np.array([1, 2, np.nan, 4]), "B": np.array([3.0, 4, 5, 6])}, "mean return")
+    assert str(found) == (
+        "B has a higher mean return than A, by 2 (95% interval 2 to 2). "
+        "This leaves out 1 seeds on which one diverged or has no score."
+    )
