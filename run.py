@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import venv
+from importlib.util import find_spec
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -21,9 +22,14 @@ def main(command, *arguments):
     stamp, wanted = FOLDER / f"installed{extras}", (ROOT / "pyproject.toml").read_bytes()
     if not stamp.exists() or stamp.read_bytes() != wanted:
         print(f"Installing tdlab{extras} into {FOLDER}", file=sys.stderr)
-        venv.create(FOLDER, with_pip=True, symlinks=sys.platform != "win32")
-        install = [SCRIPTS / "python", "-m", "pip", "install", "--quiet", "--editable", f".{extras}"]
-        subprocess.run(install, cwd=ROOT, check=True)
+        # Debian's Python comes without ensurepip. Its own pip can still install into the environment.
+        has_ensurepip = find_spec("ensurepip") is not None
+        if not has_ensurepip and not find_spec("pip"):
+            return "This Python has no pip. On Debian or Ubuntu: sudo apt install python3-venv"
+        venv.create(FOLDER, with_pip=has_ensurepip, symlinks=sys.platform != "win32")
+        python = shutil.which("python", path=SCRIPTS)
+        pip = [python, "-m", "pip"] if has_ensurepip else [sys.executable, "-m", "pip", "--python", python]
+        subprocess.run([*pip, "install", "--quiet", "--editable", f".{extras}"], cwd=ROOT, check=True)
         stamp.write_bytes(wanted)
     return subprocess.call([shutil.which(command, path=SCRIPTS) or command, *arguments])
 

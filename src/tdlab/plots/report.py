@@ -24,7 +24,8 @@ img { max-width: 100% } img.half { width: 49%; min-width: 20rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .92rem }
 th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
 th { position: sticky; top: 0; background: #f4f4f4 } :is(th, td):first-child { text-align: left }
-pre { background: #f4f4f4; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere; max-height: 14rem; overflow: auto }
+pre { background: #f4f4f4; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere }
+pre { max-height: 14rem; overflow: auto }
 .small { color: #555; font-size: .9rem }
 """
 METHOD = (
