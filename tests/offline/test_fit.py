@@ -2,6 +2,7 @@
 
 import json
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from pytest import approx
 
 from tdlab.cli import main
 from tdlab.offline.fit import fit
+from tdlab.planning.evaluate import evaluate
 from tdlab.values.tiles import TileCoding
 
 NAMES = ("state", "action", "reward", "next_state", "terminated")
@@ -235,3 +237,13 @@ def test_the_command(tmp_path, capsys):
         [-1, None],
     )
     assert run("--csv", log)[0] == 2
+
+
+def test_a_policy_fitted_to_random_play_solves_the_real_lake():
+    env, rows = gymnasium.make("FrozenLake-v1", is_slippery=False), []
+    state, _ = env.reset(seed=0)
+    for action in np.random.default_rng(0).integers(4, size=10_000):
+        after, reward, terminated, truncated, _ = env.step(action)
+        rows.append((state, action, reward, after, terminated))
+        state = env.reset()[0] if terminated or truncated else after
+    assert evaluate(env, fit(rows).policy).v(0) == approx(0.99**5)

@@ -19,7 +19,8 @@ from tdlab.progress import Progress
 
 Floats = NDArray[np.float64]
 RIDGE = 1e-6
-MAX_IMPROVEMENTS = 50
+MAX_IMPROVEMENTS = 100
+PATIENCE = 10  # Improvements without a steadier policy, after which LSPI gives up.
 MAX_UNKNOWNS = 50_000
 DENSE_UNKNOWNS = 6000
 
@@ -131,24 +132,28 @@ def lspi(log: Log, gamma: float, features: Any = None, ridge: float = RIDGE) -> 
     system = _System(log, gamma, features, ridge)
     covered = system.covered()
     table = covered / np.maximum(covered.sum(axis=1, keepdims=True), 1)
-    met, notes = set(), []
+    least_gap, best_at = np.inf, 0
     with Progress("Improving the policy") as progress:
         for improvement in range(MAX_IMPROVEMENTS):
             progress.update(improvement / MAX_IMPROVEMENTS)
             weights = system.action_weights(table)
             q = system.all_features @ weights
             greedy = _greedy(q, covered)
-            unsettled = np.mean(((greedy - table) * q).sum(axis=1) > 1e-9 * abs(q).max())
-            table = greedy
-            if not unsettled or (key := hash(table.tobytes())) in met:
+            gains, table = ((greedy - table) * q).sum(axis=1), greedy
+            unsettled = np.mean(gains > 1e-9 * abs(q).max())
+            if not unsettled:
+                return _answer("lspi", system, weights, greedy)
+            # With features the policies may cycle, so keep the one that was nearest to greedy in its own values.
+            if gains.mean() < least_gap:
+                least_gap, best_at, best = gains.mean(), improvement, (weights, greedy, unsettled)
+            if improvement >= best_at + PATIENCE:
                 break
-            met.add(key)
-    if unsettled:
-        notes.append(
-            f"The policy has not settled: improvement {improvement + 1} still changed {unsettled:.2%} of the "
-            "states. Try other features, or a larger ridge."
-        )
-    return _answer("lspi", system, weights, table, notes=notes)
+    weights, greedy, unsettled = best
+    note = (
+        f"The policy did not settle in {improvement + 1} improvements. This is the steadiest one, which still "
+        f"changed in {unsettled:.2%} of the states: more data or other features may help."
+    )
+    return _answer("lspi", system, weights, greedy, notes=[note])
 
 
 def _answer(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.offline.log import Log
-from tdlab.policy import Policy
+from tdlab.policy import Policy, StochasticPolicy
 from tdlab.problems.mdp import MDP
 from tdlab.problems.spaces import Finite, Space
 from tdlab.tables.write import write_csv
@@ -57,34 +57,17 @@ class Coverage:
         return cls(counts, (*lines, *notes))
 
 
-class LoggedPolicy(Policy):
-    """A policy over the log's states. It refuses to act in a state for which it has no data."""
-
-    observations: Finite
-    actions: Finite
+class LoggedPolicy(StochasticPolicy):
+    """It refuses to act in a state without data. Its table has to say something there, and is uniform."""
 
     def __init__(self, observations: Finite, actions: Finite, table: NDArray[np.float64]) -> None:
-        self.observations, self.actions, self._table = observations, actions, table  # Zeros where no data.
         self.acts = table.sum(axis=1) > 0
-        self._random = np.random.default_rng(0)
-
-    def __call__(self, observation: Any) -> Any:
-        chances = self.probabilities(observation)
-        certain = chances.max() == 1
-        return self.actions.labels[
-            int(chances.argmax()) if certain else self._random.choice(len(chances), p=chances)
-        ]
+        super().__init__(observations, actions, np.where(self.acts[:, None], table, 1 / len(actions)))
 
     def probabilities(self, observation: Any) -> NDArray[np.float64]:
-        chances = self._table[self.observations.index(observation)]
-        if not chances.any():
+        if not self.acts[self.observations.index(observation)]:
             raise ValueError(f"no row of the data takes an action in state {observation!r}")
-        return chances
-
-    @property
-    def table(self) -> NDArray[np.float64]:
-        """A table has to say something everywhere: where there is no data, it prefers no action."""
-        return np.where(self.acts[:, None], self._table, 1 / len(self.actions))
+        return super().probabilities(observation)
 
     def __repr__(self) -> str:
         return f"<policy: fitted to data in {self.acts.sum():,} states>"

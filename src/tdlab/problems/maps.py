@@ -92,6 +92,9 @@ def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip
             legend.learn(found[1], found[2], f"{name}, line {number}")
         elif line.strip(" \xa0[]\x1a"):
             lines[number] = line.replace("\xa0", " ")
+    checks.fits_in_memory(
+        name, 1500 * sum(len(line.replace(" ", "")) for line in lines.values()), "shrink it"
+    )
     rows = _rows(legend.without_prose(lines), legend, name)
 
     settings = {"gamma": 0.99, "slip": 0.0, "step": -1.0, "pit": -100.0, "cliff": -100.0} | legend.settings
