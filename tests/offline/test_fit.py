@@ -206,6 +206,7 @@ def test_lspi_steers_to_the_middle_and_keeps_to_its_data():
         ([(0, 0, 1)], {}, "row 0"),
         ({"state": [0], "action": [0, 1], "reward": [0], "next_state": [0]}, {}, "equally long"),
         ({"state": [0], "action": [0], "reward": [0], "next_state": [1]}, {}, "column 'terminated'"),
+        ([(0, 0, 1, 0, False)], {"method": "lstd", "gamma": 1}, "unbounded"),
         (COSTS, {"states": ["a", "b"]}, "'home'.*given states"),
         (COSTS, {"method": "montecarlo"}, "did you mean 'monte-carlo'"),
         (COSTS, {"policy": "random"}, "takes no policy"),

@@ -90,6 +90,17 @@ class _System:
             raise ValueError("the least-squares equations have no solution: raise ridge, or lower gamma")
         return w
 
+    def require_bounded(self, weights: Floats) -> None:
+        """Undiscounted, an endless loop has no value, and only the ridge keeps it near reward / ridge."""
+        sizes = abs(self.log.r[self.log.r != 0])
+        if self.gamma < 1 or not len(sizes):
+            return
+        values = (self.all_features @ weights)[self.log.counts > 0]
+        if abs(values).max() > max(0.01 * np.median(sizes) / min(self.ridge, RIDGE), sizes.sum()):
+            raise ValueError(
+                "at gamma=1 the values are unbounded, as some loop never ends: use a gamma below 1"
+            )
+
     def covered(self) -> NDArray[np.bool_]:
         """In a finite state, the logged actions; elsewhere, those logged nearby."""
         near = _covered(self.all_features, self.support)
@@ -167,6 +178,7 @@ def _answer(
     notes: list[str] | None = None,
 ) -> Fit:
     log, X = system.log, system.all_features
+    system.require_bounded(weights)
     coverage = Coverage.of(log, table, *(notes or ()))
     absent = -np.inf if method == "lspi" else np.nan
     if isinstance(log.states, Finite):
