@@ -110,6 +110,32 @@ class Batch(Generic[C]):
         own = {path: array for path, array in self.arrays.items() if array.flags.writeable}
         return {path: self.records[path] for path in self.layout.inside} | own
 
+    def misfit(self, state: dict[str, np.ndarray]) -> str | None:
+        """The path at which a `state()` differs in kind from ours, if there is one."""
+        ours = self.state()
+        if unmatched := ours.keys() ^ state.keys():
+            return min(unmatched)
+        for path, array in ours.items():
+            theirs = state[path]
+            axis = 2 if self._grows(path) else 1
+            kinds = [(side.dtype, side.ndim, len(side), side.shape[axis:]) for side in (array, theirs)]
+            if kinds[0] != kinds[1]:
+                return path
+        return None
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Go on from a copy of a `state()` that fits."""
+        for path, values in state.items():
+            if path not in self.arrays:
+                self.records[path] = values
+            elif self._grows(path):
+                self.bind(path, _aligned_copy(values))
+            else:
+                self.arrays[path][...] = values
+
+    def _grows(self, path: str) -> bool:
+        return path in self.arrays and len(self.layout.arrays[path]) == 0
+
     def __len__(self) -> int:
         return len(self.runs)
 

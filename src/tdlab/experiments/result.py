@@ -1,18 +1,23 @@
 """What training returns."""
 
+import dataclasses
 import functools
+import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tdlab.agents.learned import Policies
+from tdlab import checks
+from tdlab.agents.agent import Agent
+from tdlab.agents.learned import Learned, Policies
 from tdlab.compiler.batch import Batch
 from tdlab.engine.driver import Budget
 from tdlab.engine.loop import Run
 from tdlab.engine.threads import worker_count
+from tdlab.experiments import scores
 from tdlab.experiments.job import Job
-from tdlab.experiments.recording import PER_STEP
+from tdlab.experiments.outcome import DROPPED, Arrays, Outcome, grouped
 from tdlab.experiments.running import Curves
 from tdlab.experiments.scores import Scores, policy_scores
 from tdlab.problems.spaces import Finite
@@ -30,37 +35,91 @@ class Result(Curves):
         truncated: (runs, episodes): whether a time limit ended the episode. `cut` is their number.
         steps: Environment steps over all runs.
         diverged: (runs,). A run stops when its values run away, and summaries count it and leave it out.
+        interrupted: Whether Ctrl-C stopped the work. `finished`, (runs,), marks those that needed no more.
         history: What `record=` asked for, by name, each with a first axis of runs.
         history_at: The episodes or steps after which the snapshots in `history` were taken.
         seconds: The time spent learning, without compilation.
     """
 
-    def __init__(
-        self,
-        job: Job,
-        runs: Batch[Run],
-        budget: Budget,
-        snapshots: dict[str, np.ndarray],
-        history_at: list[int],
-        seconds: float,
-    ) -> None:
-        super().__init__(runs, budget)
+    def __init__(self, job: Job, outcome: Outcome) -> None:
+        super().__init__(outcome, outcome.budget)
         self.job, self.problem, self.agent, self.seed = job, job.problem, job.agent, job.seed
-        self.seconds, self.history_at = seconds, np.array(history_at, int)
-        self.history = snapshots | {name: self._step_history(name) for name in job.record if name in PER_STEP}
-        with np.errstate(all="ignore"):
-            self.learned = job.learned(runs)
-        self.diverged: np.ndarray = np.array(runs.all.diverged)
-        limit = runs.all.divergence_limit()
-        for weights in self.learned.weights.values():
-            self.diverged |= ~((weights.max(axis=(1, 2)) < limit) & (weights.min(axis=(1, 2)) > -limit))
+        self.seconds, self.history_at = outcome.seconds, np.array(outcome.history_at, int)
+        self.diverged, self.finished = outcome.arrays["diverged"], outcome.arrays["finished"]
+        self.interrupted, self.keep = outcome.interrupted, outcome.keep
+        self.versions: dict[str, str] | None = None  # Those that wrote the file, if it came from one.
 
-    def _step_history(self, name: str) -> np.ndarray:
-        log = self._runs.all.recorder.log  # type: ignore[attr-defined]
-        column = getattr(log, name)
-        for run, count in enumerate(log.count):
-            column[run, count:] = -1 if column.dtype.kind == "i" else np.nan
-        return column
+    @functools.cached_property
+    def history(self) -> dict[str, np.ndarray]:
+        return {name: self._kept(f"history/{name}") for name in self.job.record}
+
+    @functools.cached_property
+    def learned(self) -> Learned:
+        if self.keep != "all":
+            raise ValueError(f'keep="{self.keep}" dropped the weights: run again with keep="all"')
+        with np.errstate(all="ignore"):
+            return self.job.learned(self.outcome.group("weights"))
+
+    def batch(self) -> Batch[Run]:
+        """A copy of the runs' whole state: `result.batch().all.agent` has each attribute of the rule."""
+        return self.job.restart(self._resumable(), self.budget)
+
+    def _resumable(self) -> Outcome:
+        if not self.outcome.state():
+            cause = "it was saved with resumable=False" if self.keep == "all" else f'of keep="{self.keep}"'
+            raise ValueError(f"this result does not hold the state of its runs, because {cause}")
+        return self.outcome
+
+    def resume(
+        self,
+        *,
+        episodes: int | None = None,
+        steps: int | None = None,
+        problem: Any = None,
+        agent: Agent | None = None,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> "Result":
+        """A new result, whose runs have gone on for this many more episodes or steps.
+
+        On a compiled problem it equals, bit for bit, one that was trained without a break.
+
+        Args:
+            episodes: What to add to the budget, in its own unit. Without any, an interrupted result is finished.
+            problem: For a loaded result whose problem is your own code: that same problem.
+            agent: For a loaded result whose agent holds your own code: that same agent.
+        """
+        from tdlab.experiments.train import run_job
+        from tdlab.storage.absent import reunited
+
+        more = {unit: n for unit, n in {"episodes": episodes, "steps": steps}.items() if n is not None}
+        amount, unit = self.budget
+        if more.keys() != {unit} and (more or not self.interrupted):
+            raise ValueError(f"this result's budget is in {unit}: say how many more, as resume({unit}=...)")
+        budget = Budget(amount + (checks.whole(unit, more[unit]) if more else 0), unit)
+        earlier = self._resumable()
+        result = run_job(reunited(self.job, problem, agent), earlier.runs, budget, workers, progress, earlier)
+        result.warn()
+        return result
+
+    def save(self, path: str | os.PathLike[str], *, resumable: bool = True) -> None:
+        """Write a file for `tdlab.load`. Only resuming needs traces, replay buffers and the like."""
+        from tdlab.storage.files import save
+
+        save(self, path, resumable=resumable)
+
+    def to_csv(self, path: str | os.PathLike[str], by: str | None = None) -> None:
+        """Write the curves, with a row for each run and "episode", or for each run and bin of "step"s."""
+        from tdlab.storage.export import curve_columns
+        from tdlab.tables.write import write_csv
+
+        write_csv(path, curve_columns(self, by))
+
+    def to_pandas(self, by: str | None = None) -> Any:
+        """The rows of `to_csv`, as a DataFrame."""
+        from tdlab.storage.export import curve_columns, data_frame
+
+        return data_frame(curve_columns(self, by))
 
     @property
     def runs(self) -> int:
@@ -109,8 +168,30 @@ class Result(Curves):
     @functools.cached_property
     def greedy(self) -> Scores:
         """How each run's policy does when it is frozen and does not explore."""
+        if kept := self.outcome.group("greedy"):
+            return Scores(**kept | {"exact": bool(kept["exact"].all())})  # type: ignore[arg-type]
+        if self.keep != "all":
+            raise ValueError(f"{self.agent} learns no policy")
+        return self._greedy_scores(worker_count(None))
+
+    def _greedy_scores(self, workers: int) -> Scores:
         self.policies  # noqa: B018  Refuses an agent that learns none.
-        return policy_scores(self.learned, self._runs.runs, self.seed, self.diverged, worker_count(None))
+        return policy_scores(self.learned, self.outcome.runs, self.seed, self.diverged, workers)
+
+    @functools.cached_property
+    def online(self) -> Arrays:
+        """Summaries of each run's curve, by name."""
+        return self.outcome.group("online") or scores.online_scores(self)
+
+    def keeping(self, keep: str) -> Outcome:
+        """The outcome without what `keep` drops, and with the scores that could then no longer be found."""
+        if keep == "all":
+            return self.outcome
+        scored = grouped("online", self.online)
+        if self.learned.has_policy:
+            scored |= greedy_arrays(self._greedy_scores(workers=1))
+        outcome = self.outcome.without(DROPPED[keep])
+        return dataclasses.replace(outcome, arrays=outcome.arrays | scored, keep=keep)
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """The learning curve, with a 95% confidence band."""
@@ -120,6 +201,13 @@ class Result(Curves):
 
     def warn(self) -> None:
         self.warn_of_cuts(self.problem)
+        if self.interrupted:
+            warnings.warn(
+                f"interrupted after {self.steps:,} steps, with {self.finished.sum():,} of {self.runs:,} runs "
+                "finished: the result holds what was learned, and result.resume() goes on",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         if count := int(self.diverged.sum()):
             warnings.warn(
                 f"{count} of {self.runs} runs of {self.agent} diverged (see result.diverged): lower alpha",
@@ -131,5 +219,11 @@ class Result(Curves):
         notes = ["compiled" if self.compiled else "stepped"]
         notes += [f"{self.cut:,} episodes cut"] * (self.cut > 0)
         notes += [f"{self.diverged.sum()} diverged"] * bool(self.diverged.any())
+        notes += ["interrupted"] * self.interrupted
         size = f"{self.runs:,} runs of {self.budget.amount:,} {self.budget.unit}"
         return f"<{self.agent} on {self.problem.name}: {size}, {', '.join(notes)}>"
+
+
+def greedy_arrays(greedy: Scores) -> Arrays:
+    columns = {field.name: getattr(greedy, field.name) for field in dataclasses.fields(greedy)}
+    return grouped("greedy", {name: np.full(len(greedy.returns), column) for name, column in columns.items()})

@@ -1,6 +1,7 @@
 """What training and simulating share: a budget, a new batch of runs, and carrying it out."""
 
 import contextlib
+import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,10 +15,12 @@ from tdlab.compiler.random import run_keys
 from tdlab.engine.driver import Budget, drive
 from tdlab.engine.loop import Run
 from tdlab.engine.threads import Report, split, spread
+from tdlab.experiments.outcome import Outcome, written
 from tdlab.problems.problem import DEFAULT_TIME_LIMIT, Problem
 from tdlab.progress import Progress
 
 EPISODE_BYTES = 17
+MOST_BINS = 400
 PART_BYTES = 2**25  # Curves are copied while they grow, so a thread works on this much of them at a time.
 
 
@@ -37,29 +40,48 @@ def checked_seed(seed: Any) -> int:
     return checks.whole("seed", seed, 0, 2**128)
 
 
-def bytes_per_run(layout: Layout, problem: Problem, budget: Budget) -> int:
-    """The least that a finished run takes."""
-    episodes = (
-        budget.amount // (problem.time_limit or budget.amount) if budget.unit == "steps" else budget.amount
-    )
-    return layout.bytes_per_run + EPISODE_BYTES * episodes
+def spacing(amount: int, most: int) -> int:
+    """The least of 1, 5, 10, 50, 100, ... that cuts `amount` into at most `most` stretches.
+
+    Each divides the next, so what was noted under a smaller budget can be thinned to suit a larger one.
+    """
+    width, factors = 1, itertools.cycle([5, 2])
+    while amount > width * most:
+        width *= next(factors)
+    return width
+
+
+def default_bin_width(steps: int) -> int:
+    return 1 if steps <= 1000 else spacing(steps, MOST_BINS)
+
+
+def curve_bytes(problem: Problem, budget: Budget, bin_width: int | None = None) -> int:
+    """The least that the curves of a finished run take."""
+    if budget.unit == "episodes":
+        return EPISODE_BYTES * budget.amount
+    episodes = budget.amount // problem.time_limit if problem.time_limit else 0
+    return EPISODE_BYTES * episodes + 8 * (budget.amount // (bin_width or default_bin_width(budget.amount)))
 
 
 def new_runs(
-    template: Run, problem: Problem, runs: range, seed: int, budget: Budget, bin_width: int | None = None
+    template: Run | Layout,
+    problem: Problem,
+    runs: range,
+    seed: int,
+    budget: Budget,
+    bin_width: int | None = None,
 ) -> Batch[Run]:
-    if budget.unit == "steps":
-        template.bin_width = template.bin_end = bin_width or (
-            1 if budget.amount <= 1000 else -(-budget.amount // 200)
-        )
-    layout = Layout(template)
-    size = len(runs) * (bytes_per_run(layout, problem, budget) + 8 * (budget.amount // template.bin_width))
+    layout = template if isinstance(template, Layout) else Layout(template)
+    size = len(runs) * (layout.bytes_per_run + curve_bytes(problem, budget, bin_width))
     checks.fits_in_memory(
         f"{len(runs):,} runs of {budget.amount:,} {budget.unit}", size, "ask for fewer, or use fewer weights"
     )
     batch: Batch[Run] = Batch(layout, runs, seed)
-    if budget.unit == "episodes":  # Their number is known, so the threads can write straight into the result.
-        for column in template.episodes.columns:
+    every = batch.all
+    if budget.unit == "steps":
+        every.bin_width = every.bin_end = bin_width or default_bin_width(budget.amount)
+    else:  # Their number is known, so the threads can write straight into the result.
+        for column in every.episodes.columns:
             batch.resize(f"episodes.{column}", budget.amount)
     return batch
 
@@ -83,56 +105,64 @@ def carry_out(
     stops: list[Budget],
     workers: int,
     progress: Progress,
-    at_stop: Callable[[Batch[Run]], Any] = lambda part: None,
-) -> list[list[Any]]:
-    """Advance the runs from stop to stop. Return, for each part of them, what `at_stop` said at each."""
+    at_stop: Callable[[Batch[Run], int], None] = lambda part, number: None,
+) -> None:
+    """Advance the runs from stop to stop. `at_stop` is shown each part of them at each, with its number."""
     final = stops[-1]
 
-    def work(part: Batch[Run], report: Report) -> list[Any]:
-        answers = []
+    def work(part: Batch[Run], report: Report) -> None:
         with connected(part, problem, seed):
-            for stop in stops:
+            for number, stop in enumerate(stops):
                 drive(part, stop, lambda used: report(float(used.mean()) / final.amount))
-                answers.append(at_stop(part))
-        return answers
+                at_stop(part, number)
 
     if problem.stepped:
-        return spread(runs, split(len(runs), 1, most=1), work, 1, progress)
+        spread(runs, split(len(runs), 1, most=1), work, 1, progress)
+        return
     growing = EPISODE_BYTES * final.amount // 4 if final.unit == "steps" else 0
     most = int(np.clip(PART_BYTES // (growing + min(runs.layout.bytes_per_run, 8192)), 4, 4096))
-    return spread(runs, split(len(runs), workers, most), work, workers, progress)
+    spread(runs, split(len(runs), workers, most), work, workers, progress)
 
 
 class Curves:
     """What runs have written down. Entries that a run did not reach are NaN."""
 
-    def __init__(self, runs: Batch[Run], budget: Budget) -> None:
-        every: Any = runs.all
-        log = every.episodes
-        if budget.unit == "episodes" and log.returns.shape[1] < budget.amount and every.diverged.all():
-            for column in log.columns:
-                runs.resize(f"episodes.{column}", budget.amount)
-        for run in np.flatnonzero(log.count < log.returns.shape[1]).tolist():
-            start = log.count[run]
-            runs.arrays["episodes.returns"][run, start:] = runs.arrays["episodes.lengths"][run, start:] = (
-                np.nan
-            )
+    def __init__(self, runs: Batch[Run] | Outcome, budget: Budget) -> None:
+        self.outcome = runs if isinstance(runs, Outcome) else written(runs, budget)
         self.budget = budget
-        self.returns: np.ndarray = log.returns
-        self.lengths: np.ndarray = log.lengths
-        self.truncated: np.ndarray = log.truncated
-        self.steps = int(every.clock.steps.sum())
-        self._runs = runs
+
+    def _kept(self, name: str) -> np.ndarray:
+        if name not in self.outcome.arrays:
+            raise ValueError(f'keep="{self.outcome.keep}" dropped the curves: run again with keep="curves"')
+        return self.outcome.arrays[name]
+
+    @property
+    def returns(self) -> np.ndarray:
+        return self._kept("returns")
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self._kept("lengths")
+
+    @property
+    def truncated(self) -> np.ndarray:
+        return self._kept("truncated")
+
+    @property
+    def steps(self) -> int:
+        return int(self.outcome.arrays["steps"].sum())
 
     @property
     def cut(self) -> int:
         """How many episodes a time limit ended, over all runs."""
-        return int(np.count_nonzero(self.truncated))
+        return int(self.outcome.arrays["cut"].sum())
 
     @property
     def bin_ends(self) -> np.ndarray:
         """Where each bin of `rewards` ends, in the budget's unit."""
-        width = int(self._runs[0].bin_width) if self.budget.unit == "steps" else 1
+        if self.budget.unit == "episodes":
+            return np.arange(1, self.returns.shape[1] + 1)
+        width = self.outcome.bin_width
         return np.minimum(np.arange(width, self.budget.amount + width, width), self.budget.amount)
 
     @property
@@ -140,18 +170,18 @@ class Curves:
         """(runs, bins): the mean reward per step. A bin is an episode or, under `steps=`, a stretch of steps."""
         if self.budget.unit == "episodes":
             return self.returns / self.lengths
-        every: Any = self._runs.all
-        ends, log = self.bin_ends, every.rewards
-        totals = np.empty((len(self._runs), len(ends)))
-        totals[:, : log.totals.shape[1]] = log.totals
-        totals[:, -1] = every.earlier_returns + every.episode_return
-        totals[ends > every.clock.steps[:, None]] = np.nan
+        ends, whole_bins = self.bin_ends, self._kept("reward_totals")
+        totals = np.empty((len(whole_bins), len(ends)))
+        totals[:, : whole_bins.shape[1]] = whole_bins
+        totals[:, -1] = self.outcome.arrays["total_reward"]
+        totals[ends > self.outcome.arrays["steps"][:, None]] = np.nan
         return np.diff(totals, prepend=0) / np.diff(ends, prepend=0)
 
     def warn_of_cuts(self, problem: Problem) -> None:
-        if problem.max_episode_steps is None and (
-            endless := np.count_nonzero(self.lengths == DEFAULT_TIME_LIMIT)
-        ):
+        if problem.max_episode_steps is not None or not self.cut:
+            return
+        lengths = self.outcome.arrays.get("lengths")
+        if endless := self.cut if lengths is None else np.count_nonzero(lengths == DEFAULT_TIME_LIMIT):
             warnings.warn(
                 f"{endless:,} episodes had not ended after {DEFAULT_TIME_LIMIT:,} steps and were cut: "
                 "max_episode_steps= sets this limit",

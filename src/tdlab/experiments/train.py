@@ -1,6 +1,6 @@
 """Training one agent."""
 
-import time
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +8,9 @@ from tdlab import checks
 from tdlab.agents.agent import Agent
 from tdlab.engine.driver import Budget, compile_loop
 from tdlab.engine.threads import worker_count
+from tdlab.experiments.interrupts import Interrupts
 from tdlab.experiments.job import Job
+from tdlab.experiments.outcome import Outcome
 from tdlab.experiments.result import Result
 from tdlab.experiments.running import checked_budget
 from tdlab.problems.resolve import resolve
@@ -32,6 +34,8 @@ def train(
 ) -> Result:
     """Let an agent learn, in independent runs. Run i depends on `seed` and i alone.
 
+    Ctrl-C returns what has been learned so far, with a warning. Pressed twice, it raises as usual.
+
     Args:
         problem: A built-in name, a Gymnasium id, instance or factory, an `MDP`, or a model or map file.
         agent: Such as `Sarsa(alpha=0.5)`.
@@ -48,15 +52,22 @@ def train(
     found = resolve(problem, gamma, max_episode_steps)
     budget = checked_budget(found, episodes, steps)
     job = Job.checked(found, agent, seed, record, every)
-    result = run_job(job, range(checks.whole("runs", runs)), budget, worker_count(workers), progress)
+    result = run_job(job, range(checks.whole("runs", runs)), budget, workers, progress)
     result.warn()
     return result
 
 
-def run_job(job: Job, runs: range, budget: Budget, workers: int, progress: bool) -> Result:
-    batch = job.start(runs, budget)
+def run_job(
+    job: Job, runs: range, budget: Budget, workers: int | None, progress: bool, earlier: Outcome | None = None
+) -> Result:
+    batch = job.restart(earlier, budget) if earlier else job.start(runs, budget)
     compile_loop(batch)
-    start = time.perf_counter()
-    with Progress(f"{job.agent} on {job.problem.name}", progress) as bar:
-        snapshots = job.advance(batch, budget, workers, bar)
-    return Result(job, batch, budget, snapshots, job.snapshot_points(budget), time.perf_counter() - start)
+    with Interrupts(job.problem.stepped) as interrupts, Progress(f"{job.agent} on {job.problem.name}", progress) as bar:
+
+        def report(share: float) -> None:
+            interrupts.check()
+            bar.update(share)
+
+        outcome = job.advance(batch, budget, worker_count(workers), report, earlier)
+    # A press after the last step still tells the caller to stop.
+    return Result(job, dataclasses.replace(outcome, interrupted=True) if interrupts.requested else outcome)
