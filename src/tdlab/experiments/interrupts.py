@@ -1,12 +1,8 @@
-"""Ctrl-C stops the work where every run is whole. Pressed twice, it stops the program."""
+"""Ctrl-C stops the work where every run is whole. Pressed again, it stops at once."""
 
-import math
 import signal
 import threading
-import time
-from typing import Any, ClassVar, Self
-
-TWICE_SECONDS = 1.0
+from typing import Any, Self
 
 
 class Abort(KeyboardInterrupt):
@@ -15,8 +11,6 @@ class Abort(KeyboardInterrupt):
 
 class Interrupts:
     """Within this context Ctrl-C only sets `requested`, and the work calls `check` where it can stop."""
-
-    _last_pressed: ClassVar[float] = -math.inf  # Across calls, so that a loop over `train` can be left.
 
     def __init__(self, at_once: bool = False) -> None:
         """`at_once` is for Python environments, one of whose steps may take any time."""
@@ -27,9 +21,7 @@ class Interrupts:
             raise KeyboardInterrupt
 
     def _pressed(self, *_: Any) -> None:
-        previous, Interrupts._last_pressed = Interrupts._last_pressed, time.monotonic()
-        if self.requested or Interrupts._last_pressed - previous < TWICE_SECONDS:
-            self.requested = True
+        if self.requested:
             raise Abort
         self.requested = True
         if self.at_once:
@@ -48,3 +40,10 @@ class Interrupts:
     def __exit__(self, *_: object) -> None:
         if self._is_ours:
             signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def interruption(name: str, kept: Any) -> KeyboardInterrupt:
+    """The exception that goes on to the caller, with what was learned as its attribute `name`."""
+    error = KeyboardInterrupt()
+    setattr(error, name, kept)
+    return error

@@ -18,6 +18,7 @@ from tdlab.engine.threads import worker_count
 from tdlab.experiments import scores
 from tdlab.experiments.job import Job
 from tdlab.experiments.outcome import DROPPED, Arrays, Outcome, grouped
+from tdlab.experiments.recording import PER_STEP
 from tdlab.experiments.running import Curves
 from tdlab.experiments.scores import Scores, policy_scores
 from tdlab.problems.spaces import Finite
@@ -45,13 +46,10 @@ class Result(Curves):
         super().__init__(outcome, outcome.budget)
         self.job, self.problem, self.agent, self.seed = job, job.problem, job.agent, job.seed
         self.seconds, self.history_at = outcome.seconds, np.array(outcome.history_at, int)
+        self.history = outcome.group("history")
         self.diverged, self.finished = outcome.arrays["diverged"], outcome.arrays["finished"]
         self.interrupted, self.keep = outcome.interrupted, outcome.keep
         self.versions: dict[str, str] | None = None  # Those that wrote the file, if it came from one.
-
-    @functools.cached_property
-    def history(self) -> dict[str, np.ndarray]:
-        return {name: self._kept(f"history/{name}") for name in self.job.record}
 
     @functools.cached_property
     def learned(self) -> Learned:
@@ -90,7 +88,7 @@ class Result(Curves):
             agent: For a loaded result whose agent holds your own code: that same agent.
         """
         from tdlab.experiments.train import run_job
-        from tdlab.storage.absent import reunited
+        from tdlab.storage.results import runnable
 
         more = {unit: n for unit, n in {"episodes": episodes, "steps": steps}.items() if n is not None}
         amount, unit = self.budget
@@ -98,7 +96,7 @@ class Result(Curves):
             raise ValueError(f"this result's budget is in {unit}: say how many more, as resume({unit}=...)")
         budget = Budget(amount + (checks.whole(unit, more[unit]) if more else 0), unit)
         earlier = self._resumable()
-        result = run_job(reunited(self.job, problem, agent), earlier.runs, budget, workers, progress, earlier)
+        result = run_job(runnable(self.job, problem, agent), earlier.runs, budget, workers, progress, earlier)
         result.warn()
         return result
 
@@ -140,7 +138,12 @@ class Result(Curves):
     @property
     def weights(self) -> np.ndarray:
         """(runs, features, outputs): the weights of the action values or, without those, of the state values."""
-        return next(iter(self.learned.weights.values()))
+        # Not the learned ones, which after loading may be a table in place of the user's features.
+        return next(iter((self.outcome.group("weights") or self.learned.weights).values()))
+
+    @property
+    def has_policy(self) -> bool:
+        return self.learned.has_policy if self.keep == "all" else bool(self.outcome.group("greedy"))
 
     def q(self, state: Any) -> np.ndarray:
         """(runs, actions): the learned action values of a state."""
@@ -191,23 +194,18 @@ class Result(Curves):
         if self.learned.has_policy:
             scored |= greedy_arrays(self._greedy_scores(workers=1))
         outcome = self.outcome.without(DROPPED[keep])
+        # A history of one number for each snapshot, such as the value error, is small and is a score too.
+        scored |= grouped("history", {n: h for n, h in self.history.items() if h.ndim == 2 and n not in PER_STEP})
         return dataclasses.replace(outcome, arrays=outcome.arrays | scored, keep=keep)
 
-    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
-        """The learning curve, with a 95% confidence band."""
-        from tdlab.plots.curves import plot_curves
+    def plot(self, kind: str = "curve", ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """By default the learning curve, with a 95% confidence band."""
+        from tdlab.plots.kinds import plot
 
-        return plot_curves([self], ax=ax, **options)
+        return plot([self], kind, ax, **options)
 
     def warn(self) -> None:
         self.warn_of_cuts(self.problem)
-        if self.interrupted:
-            warnings.warn(
-                f"interrupted after {self.steps:,} steps, with {self.finished.sum():,} of {self.runs:,} runs "
-                "finished: the result holds what was learned, and result.resume() goes on",
-                RuntimeWarning,
-                stacklevel=3,
-            )
         if count := int(self.diverged.sum()):
             warnings.warn(
                 f"{count} of {self.runs} runs of {self.agent} diverged (see result.diverged): lower alpha",

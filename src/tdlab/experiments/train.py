@@ -1,6 +1,5 @@
 """Training one agent."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ from tdlab import checks
 from tdlab.agents.agent import Agent
 from tdlab.engine.driver import Budget, compile_loop
 from tdlab.engine.threads import worker_count
-from tdlab.experiments.interrupts import Interrupts
+from tdlab.experiments.interrupts import Interrupts, interruption
 from tdlab.experiments.job import Job
 from tdlab.experiments.outcome import Outcome
 from tdlab.experiments.result import Result
@@ -34,7 +33,7 @@ def train(
 ) -> Result:
     """Let an agent learn, in independent runs. Run i depends on `seed` and i alone.
 
-    Ctrl-C returns what has been learned so far, with a warning. Pressed twice, it raises as usual.
+    After Ctrl-C, the `KeyboardInterrupt` has what was learned so far as its `.result`.
 
     Args:
         problem: A built-in name, a Gymnasium id, instance or factory, an `MDP`, or a model or map file.
@@ -69,5 +68,9 @@ def run_job(
             bar.update(share)
 
         outcome = job.advance(batch, budget, worker_count(workers), report, earlier)
-    # A press after the last step still tells the caller to stop.
-    return Result(job, dataclasses.replace(outcome, interrupted=True) if interrupts.requested else outcome)
+    result = Result(job, outcome)
+    if outcome.interrupted or interrupts.requested:
+        error = interruption("result", result)
+        error.add_note("What was learned so far is this exception's .result: at a prompt, sys.last_value.result")
+        raise error
+    return result

@@ -1,0 +1,86 @@
+"""Saving and loading results, policies, solutions and studies."""
+
+import os
+from typing import Any
+
+from tdlab.policy import Policy
+from tdlab.storage import archive
+from tdlab.storage.archive import PathLike, Refused
+from tdlab.storage.codec import Reader, Writer, fields
+from tdlab.storage.policies import can_write, read_policy, write_policy
+from tdlab.storage.problems import read_problem, same_problem, write_problem
+
+
+def save(thing: Any, path: PathLike, *, resumable: bool = True) -> None:
+    """Write a file for `load`. If that fails, a file that was there before is left whole."""
+    _check_path(path)
+    writer = Writer()
+    document = _written(writer, thing, resumable)
+    archive.write(path, document | {"problems": writer.problems}, writer.arrays)
+
+
+def _written(writer: Writer, thing: Any, resumable: bool) -> dict[str, Any]:
+    if isinstance(thing, Policy) and can_write(thing):
+        return {"kind": "policy", "policy": write_policy(writer, thing)}
+    if hasattr(thing, "decisions"):
+        facts = writer.named(fields(thing, "problem"))
+        return {"kind": "solution", "solution": facts | {"problem": write_problem(writer, thing.problem)}}
+
+    from tdlab.experiments.result import Result
+    from tdlab.storage.results import write_result
+    from tdlab.storage.studies import write_study
+
+    if isinstance(thing, Result):
+        return {"kind": "result", "result": write_result(writer, thing, resumable)}
+    if hasattr(thing, "results"):
+        return {"kind": "study", "study": write_study(writer, thing, resumable)}
+    raise TypeError(f"only results, studies, solutions and tdlab's own policies can be saved, not {thing!r}")
+
+
+def load(path: PathLike, *, problem: Any = None, agent: Any = None) -> Any:
+    """Open a saved result, policy, solution or study. No code is run, and nothing that the file names is imported.
+
+    A file holds no code of yours. Its curves, weights and tables open without it; for what does need it,
+    pass it here, and it is checked to be the same.
+
+    Args:
+        problem: Your own simulator or environment, to simulate it again. A model is in the file.
+        agent: The agent, if its features are your own code and the states are continuous.
+            For a study, a list of agents.
+    """
+    _check_path(path)
+    document, arrays = archive.read(path)
+    with archive.blaming(path):
+        reader, kind = Reader(document, arrays), document["kind"]
+        if kind not in ("policy", "solution", "result", "study"):
+            raise Refused(f"{path} is a {kind}, not a saved result, policy, solution or study")
+        place = _subject(kind, document[kind])
+        saved = None if place is None else read_problem(reader, place)
+    if problem is not None and saved and place is not None:
+        reader.problems[place] = same_problem(saved, problem)
+    with archive.blaming(path):
+        return _read(reader, kind, document[kind], agent)
+
+
+def _subject(kind: str, written: dict[str, Any]) -> int | None:
+    """Which of the file's problems it is about. Others come with policies among an agent's settings."""
+    return (written["results"][0] if kind == "study" else written).get("problem")
+
+
+def _read(reader: Reader, kind: str, written: dict[str, Any], agent: Any) -> Any:
+    if kind == "policy":
+        return read_policy(reader, written, agent)
+    if kind == "solution":
+        from tdlab.planning.solution import Solution
+
+        return Solution(**reader.named(written) | {"problem": read_problem(reader, written["problem"])})
+
+    from tdlab.storage.results import read_result
+    from tdlab.storage.studies import read_study
+
+    return (read_study if kind == "study" else read_result)(reader, written, agent)
+
+
+def _check_path(path: Any) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f'path must name a file, such as "result.npz", not {path!r}')

@@ -1,0 +1,167 @@
+"""A problem in a file: its spaces and its model whole, and of its code only a name and a fingerprint."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tdlab.problems.builtin import makers
+from tdlab.problems.mdp import MDP
+from tdlab.problems.problem import Problem, _sampler
+from tdlab.problems.resolve import problem as named_problem
+from tdlab.problems.resolve import resolve
+from tdlab.storage.absent import holds_absent
+from tdlab.storage.codec import Reader, Writer, digest, fields
+from tdlab.storage.fingerprints import code_fingerprint
+
+MODEL_ARRAYS = (
+    *("pointers", "successors", "probabilities", "outcome_rewards", "ends"),
+    *("rewards", "reward_noise", "terminal", "available", "start", "observed"),
+)
+MODEL_FACTS = ("state_space", "action_space", "gamma", "max_episode_steps", "grid", "name")
+Source = tuple[str, dict[str, Any]]
+
+
+def is_sampled(problem: Problem) -> bool:
+    """Whether the model is all there is to the problem."""
+    return getattr(problem.simulator, "func", None) is _sampler
+
+
+def named_source(problem: Problem) -> Source | None:
+    """The built-in name or the Gymnasium id that the problem was made from, with its settings."""
+    source = (problem.source, {}) if isinstance(problem.source, str) else problem.source
+    return source if isinstance(source, tuple) and is_registered(source[0]) else None
+
+
+def is_registered(name: str) -> bool:
+    """A file's word is taken only for these: any other name could make us read a file or import a module."""
+    if name in makers():
+        return True
+    import gymnasium
+
+    return name in gymnasium.registry and ":" not in name
+
+
+def dynamics(problem: Problem) -> dict[str, str]:
+    """Digests, by aspect, of what the problem does."""
+    if isinstance(problem.simulator, AbsentSimulator):
+        return problem.simulator.dynamics
+    if is_sampled(problem):
+        return {"model": digest([getattr(problem.model, name) for name in MODEL_ARRAYS])}
+    return code_fingerprint(problem)
+
+
+def write_problem(writer: Writer, problem: Problem) -> int:
+    """Return its place in the file's list of problems."""
+    if id(problem) not in writer.places:
+        written = writer.named(fields(problem, "simulator", "model", "source", "shares_environment"))
+        written["source"] = writer.value(named_source(problem))
+        written["dynamics"] = None if is_sampled(problem) else dynamics(problem)
+        parts = MODEL_ARRAYS + MODEL_FACTS
+        model = problem.model
+        written["model"] = None if model is None else writer.named({p: getattr(model, p) for p in parts})
+        writer.places[id(problem)] = problem, len(writer.problems)
+        writer.problems.append(written)
+    return writer.places[id(problem)][1]
+
+
+def read_problem(reader: Reader, place: int) -> Problem:
+    if place not in reader.problems:
+        written = dict(reader.document["problems"][place])
+        model, known_as = written.pop("model"), written.pop("dynamics")
+        model = model and _checked_model(reader.named(model))
+        facts = reader.named(written)
+        source = facts["source"]
+        if known_as is None:
+            simulator = Problem.from_model(model).simulator
+            if len(facts["observations"]) != len(Problem.from_model(model).observations):
+                raise ValueError("the states are not those of the model")
+        else:
+            simulator = AbsentSimulator(facts["name"], source, known_as)
+        facts["source"] = source[0] if source and not source[1] else source
+        reader.problems[place] = Problem(**facts, simulator=simulator, model=model)
+    return reader.problems[place]
+
+
+def _checked_model(parts: dict[str, Any]) -> MDP:
+    """The arrays are taken as they are, since the same random numbers must give the same outcomes."""
+    model = MDP.__new__(MDP)
+    vars(model).update({name: parts[name] for name in MODEL_ARRAYS + MODEL_FACTS})
+    S, A, outcomes = len(model.states), len(model.actions), len(model.successors)
+    shapes = [(S * A + 1,), *[(outcomes,)] * 4, (S, A), (S, A), (S,), (S, A), (S,), (S,)]
+    for name, shape in zip(MODEL_ARRAYS, shapes, strict=True):
+        if parts[name] is not None:
+            parts[name].flags.writeable = False
+            if parts[name].shape != shape:
+                raise ValueError(f"the model's {name} have the shape {parts[name].shape}, not {shape}")
+    # Compiled code checks no bounds.
+    is_ordered = (np.diff(model.pointers, prepend=0, append=outcomes) >= 0).all()
+    indices = (parts[name] for name in ("successors", "observed") if parts[name] is not None)
+    if not is_ordered or any(((index < 0) | (index >= S)).any() for index in indices):
+        raise ValueError("the model points outside itself")
+    return model
+
+
+@dataclass(eq=False)
+class AbsentSimulator:
+    """Finds a loaded problem's code by its name, once something has to be simulated."""
+
+    name: str
+    source: Source | None
+    dynamics: dict[str, str]
+    _found: Problem | None = None
+
+    def __call__(self) -> Any:
+        return self.found().simulator()
+
+    def found(self) -> Problem:
+        name, settings = self.source or (self.name, {})
+        if self._found is None and is_registered(name) and not holds_absent(settings):
+            candidate = named_problem(name, **settings)
+            # A library's own problem is the same in every release, whatever becomes of its code.
+            if (self.source and _is_standard(name)) or not _differences(self.dynamics, dynamics(candidate)):
+                self._found = candidate
+        if self._found is None:
+            raise ValueError(
+                f"{self.name} is your own code, which a file does not hold: pass that same problem, "
+                "as in tdlab.load(path, problem=...) or resume(problem=...), or with --problem"
+            )
+        return self._found
+
+
+def _is_standard(name: str) -> bool:
+    import gymnasium
+
+    return name in makers() or str(gymnasium.registry[name].entry_point).startswith("gymnasium.envs.")
+
+
+def _differences(ours: dict[str, str], theirs: dict[str, str]) -> list[str]:
+    shared = [aspect for aspect in ours if aspect in theirs]
+    return [aspect for aspect in shared if ours[aspect] != theirs[aspect]] if shared else ["kind"]
+
+
+def same_problem(saved: Problem, given: Any) -> Problem:
+    """The given problem, under the saved one's discount and time limit, if it is the one that was saved."""
+    found = resolve(given, saved.gamma, saved.max_episode_steps)
+    sides = [
+        {
+            "states": digest(side.observations),
+            "actions": digest(side.actions),
+            "time limit": str(side.time_limit),
+        }
+        for side in (saved, found)
+    ]
+    if changed := _differences(*sides) or _differences(dynamics(saved), dynamics(found)):
+        raise ValueError(
+            f"problem={found.name} is not the {saved.name} that was learned on: it differs in its "
+            f"{' and '.join(changed)}. Pass the problem as it was then, or train anew"
+        )
+    return found
+
+
+def with_code(problem: Problem) -> Problem:
+    """A problem that can be simulated anywhere, or else the error that asks for it."""
+    if not isinstance(problem.simulator, AbsentSimulator):
+        return problem
+    return dataclasses.replace(problem, simulator=problem.simulator.found().simulator)
