@@ -42,8 +42,8 @@ class Interrupts:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def interruption(name: str, kept: Any) -> KeyboardInterrupt:
-    """The exception that goes on to the caller, with what was learned as its attribute `name`."""
+def interruption(results: list[Any]) -> KeyboardInterrupt:
+    """The exception that goes on to the caller, with what was learned as its `.results`."""
     error = KeyboardInterrupt()
-    setattr(error, name, kept)
+    error.results = results  # type: ignore[attr-defined]
     return error

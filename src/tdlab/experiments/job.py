@@ -113,17 +113,31 @@ class Job:
         except KeyboardInterrupt:
             interrupted = True
         seconds = time.perf_counter() - start + (earlier.seconds if earlier else 0)
+        return self._outcome(runs, budget, album, seconds, interrupted)
 
+    def unstarted(self, runs: Batch[Run], budget: Budget, earlier: Outcome | None = None) -> Outcome:
+        """The outcome of runs that were interrupted before their turn."""
+        return self._outcome(
+            runs, budget, _Album(self, runs, budget, earlier), earlier.seconds if earlier else 0, True
+        )
+
+    def _outcome(
+        self, runs: Batch[Run], budget: Budget, album: "_Album", seconds: float, interrupted: bool
+    ) -> Outcome:
         outcome, every = written(runs, budget), runs.all
         weights, limit = every.agent.weights(), every.divergence_limit()
         diverged = np.array(every.diverged)
         for values in weights.values():
             rows = values.reshape(len(runs), -1)
             diverged |= ~((rows.max(axis=1) < limit) & (rows.min(axis=1) > -limit))
-        history = album.snapshots | {name: _step_history(runs, name) for name in self.record if name in PER_STEP}
+        history = album.snapshots | {
+            name: _step_history(runs, name) for name in self.record if name in PER_STEP
+        }
         outcome.arrays.update(grouped("weights", weights) | grouped("history", history), diverged=diverged)
         outcome.arrays["finished"] &= album.is_complete
-        outcome = dataclasses.replace(outcome, history_at=album.points, seconds=seconds, interrupted=interrupted)
+        outcome = dataclasses.replace(
+            outcome, history_at=album.points, seconds=seconds, interrupted=interrupted
+        )
         return with_state(outcome, runs)
 
 

@@ -195,7 +195,9 @@ class Result(Curves):
             scored |= greedy_arrays(self._greedy_scores(workers=1))
         outcome = self.outcome.without(DROPPED[keep])
         # A history of one number for each snapshot, such as the value error, is small and is a score too.
-        scored |= grouped("history", {n: h for n, h in self.history.items() if h.ndim == 2 and n not in PER_STEP})
+        scored |= grouped(
+            "history", {n: h for n, h in self.history.items() if h.ndim == 2 and n not in PER_STEP}
+        )
         return dataclasses.replace(outcome, arrays=outcome.arrays | scored, keep=keep)
 
     def plot(self, kind: str = "curve", ax: "Axes | None" = None, **options: Any) -> "Axes":

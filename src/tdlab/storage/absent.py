@@ -61,4 +61,6 @@ class AbsentAgent:
 
 @functools.cache
 def absent_class(name: str, base: type[Settings]) -> type[Settings]:
-    return type(name, (AbsentAgent, base), {"name": name, "__eq__": object.__eq__, "__hash__": object.__hash__})
+    return type(
+        name, (AbsentAgent, base), {"name": name, "__eq__": object.__eq__, "__hash__": object.__hash__}
+    )

@@ -21,7 +21,9 @@ def curve_columns(result: Any, by: str | None = None) -> Columns:
         by = "step" if result.problem.time_limit is None else "episode"
     if checks.one_of("by", by, ["episode", "step"]) == "step":
         if result.budget.unit != "steps":
-            raise ValueError('by="step" needs a budget of steps=: the rows by="episode" have a column of steps')
+            raise ValueError(
+                'by="step" needs a budget of steps=: the rows by="episode" have a column of steps'
+            )
         rewards = result.rewards
         run, place = np.nonzero(~np.isnan(rewards))
         return {"run": run + first_run, "step": result.bin_ends[place], "reward": rewards[run, place]}
@@ -40,7 +42,9 @@ def curve_columns(result: Any, by: str | None = None) -> Columns:
 def _labelled_columns(results: Sequence[Any], labels: Sequence[str], by: str | None) -> Columns:
     parts = [curve_columns(result, by) for result in results]
     agents = np.repeat(np.array(labels, object), [len(part["run"]) for part in parts])
-    return {"agent": agents} | {name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]}
+    return {"agent": agents} | {
+        name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]
+    }
 
 
 def data_frame(columns: Columns) -> Any:
@@ -51,7 +55,9 @@ def data_frame(columns: Columns) -> Any:
     return pandas.DataFrame(columns)
 
 
-def curves_to_csv(results: Sequence[Any], labels: Sequence[str], path: PathLike, by: str | None = None) -> None:
+def curves_to_csv(
+    results: Sequence[Any], labels: Sequence[str], path: PathLike, by: str | None = None
+) -> None:
     write_csv(path, _labelled_columns(results, labels, by))
 
 

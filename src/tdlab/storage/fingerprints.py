@@ -14,14 +14,21 @@ def code_fingerprint(problem: Problem) -> dict[str, str]:
     simulator = problem.simulator()
     if not problem.stepped:
         layout = Layout(simulator)
-        return {"code": layout.plan.digest, "parameters": digest([layout.inside, layout.arrays, layout.shared])}
+        return {
+            "code": layout.plan.digest,
+            "parameters": digest([layout.inside, layout.arrays, layout.shared]),
+        }
     if problem.shares_environment:
         return {"code": _code(simulator.source)}
     with users_code():
         first, second = simulator.source(), simulator.source()
     with first, second:
         # What differs between two new environments is no parameter: it is a clock, a handle or chance.
-        parameters = [ours for ours, theirs in zip(_attributes(first), _attributes(second), strict=False) if ours == theirs]
+        parameters = [
+            ours
+            for ours, theirs in zip(_attributes(first), _attributes(second), strict=False)
+            if ours == theirs
+        ]
         return {"code": _code(first), "parameters": digest(parameters)}
 
 

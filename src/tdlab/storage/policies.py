@@ -60,7 +60,9 @@ def same_agent(saved: Any, given: Any) -> Any:
     from tdlab.storage.archive import Refused
 
     if given is not None and digest(given) != digest(saved):
-        cause = "its code, or a value that it reads, has changed" if repr(given) == repr(saved) else "pass that"
+        cause = (
+            "its code, or a value that it reads, has changed" if repr(given) == repr(saved) else "pass that"
+        )
         raise Refused(f"agent={given!r} is not the {saved!r} that learned: {cause}")
     return saved if given is None else given
 
@@ -95,5 +97,7 @@ def read_learned(reader: Reader, written: dict[str, Any], problem: Problem, agen
     if not holds_absent(features):
         learned.features = features  # What was in force, whatever the agent's default has become.
     elif agent is None or holds_absent(agent):
-        learned.features = features if isinstance(features, Absent) else Absent(repr(features), digest(features))
+        learned.features = (
+            features if isinstance(features, Absent) else Absent(repr(features), digest(features))
+        )
     return learned

@@ -1,0 +1,138 @@
+"""The books of a study under way: what it will need, what has come in, and what is left."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from tdlab import checks
+from tdlab.compiler.batch import Batch
+from tdlab.compiler.layout import Layout
+from tdlab.engine.driver import Budget, compile_loop
+from tdlab.experiments.job import Job
+from tdlab.experiments.outcome import Outcome, joined
+from tdlab.experiments.pieces import Backlog, Done, Piece
+from tdlab.experiments.result import Result
+from tdlab.experiments.running import curve_bytes
+
+SCORE_BYTES = 100
+SMALL_LAYOUT_BYTES = 2**16  # One with larger arrays is made again when needed: there may be thousands.
+MENDS = {
+    "all": 'keep="curves" drops the weights, and keep="scores" the curves too',
+    "curves": 'keep="scores" drops the curves',
+    "scores": "ask for fewer runs",
+}
+
+
+class Ledger:
+    """Making one checks every job, and the memory that all of them will take."""
+
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        runs: range,
+        budget: Budget,
+        keep: str,
+        folder: Any,
+        earlier: Outcome | None,
+    ) -> None:
+        self.jobs, self.runs, self.budget, self.keep = jobs, runs, budget, keep
+        self.runs_wanted, self.runs_done = len(jobs) * len(runs), 0
+        self.layouts: dict[int, Layout] = {}
+        self._kinds: list[str] = []  # For each job, the digest of its compiled code.
+        self._outcomes: list[list[Outcome]] = [[] for _ in jobs]
+        self._bytes_held, self._least_bytes = 0, 2**62
+        working, kept = zip(*map(self._plan, range(len(jobs))), strict=True)
+        self._check_memory(len(runs) * sum(kept))
+
+        self._checkpoint = None
+        pieces = [Piece(index, runs, earlier) for index in range(len(jobs))]
+        if folder is not None:
+            from tdlab.storage.checkpoints import Checkpoint
+
+            self._checkpoint = Checkpoint(folder, jobs, budget, keep)
+            pieces = []
+            for index, found, missing in self._checkpoint.sort_out(runs):
+                pieces += [Piece(index, gap) for gap in missing]
+                for outcome in found:
+                    self._hold(index, outcome)
+        self.backlog = Backlog(jobs, working, pieces)
+
+    def _plan(self, index: int) -> tuple[int, int]:
+        """The bytes that a run of this job takes while it learns, and when it is kept."""
+        job = self.jobs[index]
+        layout = Layout(job.template())
+        self._kinds.append(layout.plan.digest)
+        is_small = layout.bytes_per_run + sum(a.nbytes for a in layout.shared.values()) < SMALL_LAYOUT_BYTES
+        if is_small or len(self.jobs) <= 16:
+            self.layouts[index] = layout
+        curves = curve_bytes(job.problem, self.budget, job.every)
+        if points := len(job.snapshot_points(self.budget)):
+            sample = job.photographer()(Batch(layout, range(1), job.seed))
+            curves += points * sum(values.nbytes for values in sample.values())
+        whole = layout.bytes_per_run + curves
+        return whole, SCORE_BYTES + {"all": whole, "curves": curves, "scores": 0}[self.keep]
+
+    def _check_memory(self, size: float) -> None:
+        what = f"{self.runs_wanted:,} runs of {self.budget.amount:,} {self.budget.unit}"
+        checks.fits_in_memory(what, size, "ask for fewer" if len(self.jobs) == 1 else MENDS[self.keep])
+
+    def compile(self) -> None:
+        """Before any work, and in the thread that hears Ctrl-C."""
+        for index in {self._kinds[piece.job]: piece.job for piece in self.backlog}.values():
+            compile_loop(Batch(self.layouts.get(index) or self.jobs[index].template(), range(1)))
+
+    def add(self, piece: Piece, done: Done, workers: int) -> None:
+        """`workers` is how many were at work together, so that the pieces' times add up to the clock's."""
+        before = piece.earlier.seconds if piece.earlier else 0.0
+        outcome = dataclasses.replace(
+            done.outcome, seconds=before + (done.outcome.seconds - before) / workers
+        )
+        if outcome.interrupted:
+            if self.keep == "all":
+                self._outcomes[piece.job].append(outcome)
+            return
+        if self._checkpoint:
+            self._checkpoint.store(piece.job, outcome)
+        self.backlog.note(piece.job, done)
+        size = outcome.nbytes
+        self._hold(piece.job, outcome)
+        # How many episodes fit a budget of steps shows only now.
+        self._least_bytes = min(self._least_bytes, size // len(piece.runs))
+        if self.budget.unit == "steps" and len(self.jobs) > 1:
+            self._check_memory(self._bytes_held + self._least_bytes * self.backlog.runs)
+
+    def _hold(self, index: int, outcome: Outcome) -> None:
+        self.runs_done += len(outcome.runs)
+        self._bytes_held += outcome.nbytes
+        parts = self._outcomes[index]
+        parts.append(outcome)
+        if sum(len(part.runs) for part in parts) == len(self.runs):
+            parts[:] = [joined(parts)]
+            self.layouts.pop(index, None)
+
+    def results(self) -> list[Result]:
+        """Of the jobs that were begun. Runs that were not stand at their start or, without weights, are left out."""
+        if self.keep == "all":
+            for index, runs, earlier in self.backlog:
+                if self._outcomes[index] or earlier:
+                    job = self.jobs[index]
+                    batch = job.restart(earlier, self.budget) if earlier else job.start(runs, self.budget)
+                    self._outcomes[index].append(job.unstarted(batch, self.budget, earlier))
+        results = []
+        for job, parts in zip(self.jobs, self._outcomes, strict=True):
+            if parts:
+                outcome = joined(_unbroken(parts))
+                if outcome.runs != self.runs:
+                    outcome = dataclasses.replace(outcome, interrupted=True)
+                results.append(Result(job, outcome))
+        return results
+
+
+def _unbroken(parts: list[Outcome]) -> list[Outcome]:
+    """The first stretch of consecutive runs."""
+    first, *rest = sorted(parts, key=lambda part: part.runs.start)
+    stretch = [first]
+    for part in rest:
+        if part.runs.start == stretch[-1].runs.stop:
+            stretch.append(part)
+    return stretch
