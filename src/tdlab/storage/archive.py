@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-import tdlab
 from tdlab import checks
 from tdlab.atomic import replacing
 
@@ -30,8 +29,8 @@ class Refused(ValueError):
 
 @functools.cache
 def versions() -> dict[str, str]:
-    libraries = {name: importlib.metadata.version(name) for name in ("numpy", "numba", "gymnasium")}
-    return {"tdlab": tdlab.__version__, "python": platform.python_version(), **libraries}
+    libraries = {name: importlib.metadata.version(name) for name in ("tdlab", "numpy", "numba", "gymnasium")}
+    return libraries | {"python": platform.python_version()}
 
 
 def write(path: PathLike, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -83,7 +82,7 @@ def _contents(archive: zipfile.ZipFile, path: PathLike) -> tuple[dict[str, Any],
     if document["format"] > FORMAT:
         raise Refused(
             f"{path} has format version {document['format']}, which is newer than the {FORMAT} that "
-            f"tdlab {tdlab.__version__} reads: upgrade tdlab"
+            f"tdlab {versions()['tdlab']} reads: upgrade tdlab"
         )
     arrays = {}
     for name in archive.namelist():

@@ -17,7 +17,7 @@ from tdlab.problems.grid import Grid
 from tdlab.problems.spaces import Continuous, Finite, Product
 from tdlab.settings import Settings
 from tdlab.storage.absent import Absent, AbsentAgent, absent_class, holds_absent, unchecked
-from tdlab.storage.archive import Refused
+from tdlab.storage.archive import Refused, versions
 
 RECORDS = {kind.__name__: kind for kind in (Continuous, Finite, Grid, Product)}
 CONTAINERS: dict[str, Callable[[Any], Any]] = {"list": list, "set": frozenset, "dict": dict}
@@ -180,7 +180,7 @@ class Reader:
             return unchecked(absent_class(code.text, cls), values | extras)
         if not is_known or values.keys() - cls.setting_names():
             raise Refused(
-                f"this file holds {name}({', '.join(values)}), which tdlab {tdlab.__version__} does not know: "
+                f"this file holds {name}({', '.join(values)}), which tdlab {versions()['tdlab']} does not know: "
                 f"use tdlab {self.document['versions']['tdlab']}, which saved it, or a later one"
             )
         return unchecked(cls, values) if holds_absent(values) else cls(**values)
