@@ -1,16 +1,32 @@
-"""The book's mountain car."""
+"""The mountain car: the book's, and Gymnasium's two."""
+
+from typing import Any
 
 import numpy as np
 
-from tdlab.compiler.functions import clip
+from tdlab.compiler.component import Floats
+from tdlab.compiler.functions import clip, inline
 from tdlab.compiler.trig import near_cos
-from tdlab.problems.builtin import builtin
+from tdlab.problems.builtin import builtin, twin_of
+from tdlab.problems.builtin.classic import Twin, single, twin
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import Simulator
-from tdlab.problems.spaces import Continuous, Finite
+from tdlab.problems.spaces import Continuous, Finite, Space
 
-STATES = Continuous(np.array([-1.2, -0.07]), np.array([0.5, 0.07]), ("position", "velocity"))
+NAMES = ("position", "velocity")
+STATES = Continuous(np.array([-1.2, -0.07]), np.array([0.5, 0.07]), NAMES)
 THROTTLES = Finite(range(3), "action")
+
+
+@inline
+def drive(
+    position: float, velocity: float, push: float, gravity: float, limits: tuple[float, float, float]
+) -> tuple[float, float]:
+    """The next position and velocity. The limits are the left wall, the right end and the top speed."""
+    left, right, speed = limits
+    velocity = clip(velocity + (push - gravity * near_cos(3 * position)), -speed, speed)
+    position = clip(position + velocity, left, right)
+    return position, 0.0 if position == left else velocity
 
 
 class MountainCar(Simulator):
@@ -23,11 +39,8 @@ class MountainCar(Simulator):
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         position, velocity = self.observation[0], self.observation[1]
-        velocity += 0.001 * (action - 1) - 0.0025 * near_cos(3 * position)
-        velocity = clip(velocity, -0.07, 0.07)
-        position = clip(position + velocity, -1.2, 0.5)
-        self.observation[0] = position
-        self.observation[1] = 0.0 if position == -1.2 else velocity
+        position, velocity = drive(position, velocity, 0.001 * (action - 1), 0.0025, (-1.2, 0.5, 0.07))
+        self.observation[0], self.observation[1] = position, velocity
         return -1.0, position == 0.5, False
 
 
@@ -41,3 +54,68 @@ def mountain_car() -> Problem:
     Source: Sutton & Barto, Example 10.1.
     """
     return Problem("mountain-car", STATES, THROTTLES, 1.0, MountainCar)
+
+
+class GymCar(Twin):
+    """Gymnasium's track goes on past the goal, and what the agent sees is rounded."""
+
+    min_position: float
+    max_position: float
+    max_speed: float
+    goal_position: float
+    goal_velocity: float
+
+    def __init__(self, states: Space, actions: Space, parameters: dict[str, Any]) -> None:
+        super().__init__(states, actions, parameters)
+        self.position = self.velocity = 0.0
+
+    def reset(self) -> None:
+        self.enter(self.between(-0.6, -0.4), 0.0)
+
+    def enter(self, position: float, velocity: float) -> None:
+        self.position, self.velocity = position, velocity
+        self.observation[0], self.observation[1] = single(position), single(velocity)
+
+    def arrives(self, push: float, gravity: float) -> bool:
+        limits = self.min_position, self.max_position, self.max_speed
+        position, velocity = drive(self.position, self.velocity, push, gravity, limits)
+        self.enter(position, velocity)
+        return (position >= self.goal_position) & (velocity >= self.goal_velocity)
+
+
+class DiscreteCar(GymCar):
+    force: float
+    gravity: float
+
+    def step(self, action: int) -> tuple[float, bool, bool]:
+        return -1.0, self.arrives(self.force * (action - 1), self.gravity), False
+
+
+class ContinuousCar(GymCar):
+    min_action: float
+    max_action: float
+    power: float
+
+    def step(self, action: Floats) -> tuple[float, bool, bool]:
+        throttle = self.applied(action)
+        has_arrived = self.arrives(self.power * clip(throttle, self.min_action, self.max_action), 0.0025)
+        self.position, self.velocity = (
+            self.observation[0],
+            self.observation[1],
+        )  # This one's state is rounded too.
+        return 100.0 * has_arrived - 0.1 * throttle * throttle, has_arrived, False
+
+
+def _is_on_known_track(env: Any) -> bool:
+    """It holds the starts, and stays where `near_cos` is exact."""
+    return -1.23 <= env.min_position <= -0.6 and -0.4 <= env.max_position <= 1.23
+
+
+@twin_of("gymnasium.envs.classic_control.mountain_car.MountainCarEnv")
+def discrete_car(env: Any) -> Problem | None:
+    return twin(env, DiscreteCar, NAMES, choices=3) if _is_on_known_track(env) else None
+
+
+@twin_of("gymnasium.envs.classic_control.continuous_mountain_car.Continuous_MountainCarEnv")
+def continuous_car(env: Any) -> Problem | None:
+    return twin(env, ContinuousCar, NAMES) if _is_on_known_track(env) else None

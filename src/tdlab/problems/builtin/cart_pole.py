@@ -1,0 +1,72 @@
+"""Gymnasium's CartPole (Barto, Sutton and Anderson, 1983)."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from tdlab.compiler.component import fixed
+from tdlab.problems.builtin import twin_of
+from tdlab.problems.builtin.classic import Twin, sin_cos, single, twin
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Space
+
+
+class CartPole(Twin):
+    gravity: float
+    masspole: float
+    total_mass: float
+    length: float
+    polemass_length: float
+    force_mag: float
+    tau: float
+    x_threshold: float
+    theta_threshold_radians: float
+    is_explicit: bool
+    upright_reward: float
+    fallen_reward: float
+
+    def __init__(self, states: Space, actions: Space, parameters: dict[str, Any]) -> None:
+        super().__init__(states, actions, parameters)
+        self.state = fixed(np.zeros(4))
+
+    def reset(self) -> None:
+        for d in range(4):
+            self.state[d] = self.between(-0.05, 0.05)
+            self.observation[d] = single(self.state[d])
+
+    def step(self, action: int) -> tuple[float, bool, bool]:
+        state, tau, per_mass = self.state, self.tau, 1 / self.total_mass
+        x, velocity, angle, spin = state[0], state[1], state[2], state[3]
+        sin, cos = sin_cos(angle)
+        push = (self.force_mag * (2 * action - 1) + self.polemass_length * spin * spin * sin) * per_mass
+        inertia = self.length * (4 / 3 - self.masspole * per_mass * cos * cos)
+        turning = (self.gravity * sin - cos * push) / inertia
+        state[1] = velocity + tau * (push - self.polemass_length * per_mass * cos * turning)
+        state[3] = spin + tau * turning
+        state[0] = x + tau * (velocity if self.is_explicit else state[1])
+        state[2] = angle + tau * (spin if self.is_explicit else state[3])
+        for d in range(4):
+            self.observation[d] = single(state[d])
+        has_fallen = (abs(state[0]) > self.x_threshold) | (abs(state[2]) > self.theta_threshold_radians)
+        return self.fallen_reward if has_fallen else self.upright_reward, has_fallen, False
+
+
+@twin_of("gymnasium.envs.classic_control.cartpole.CartPoleEnv")
+def cart_pole(env: Any) -> Problem | None:
+    from tdlab.problems.gym_stepping import CART_POLE_STATES as usual
+
+    found = twin(
+        env,
+        CartPole,
+        usual.names or (),
+        choices=2,
+        is_explicit=env.kinematics_integrator == "euler",
+        upright_reward=0.0 if env._sutton_barto_reward else 1.0,
+        fallen_reward=-1.0 if env._sutton_barto_reward else 1.0,
+    )
+    if found is None:
+        return None
+    high = usual.high * [env.x_threshold / 2.4, 1, env.theta_threshold_radians / (12 * math.tau / 360), 1]
+    return dataclasses.replace(found, observations=dataclasses.replace(usual, low=-high, high=high))
