@@ -9,6 +9,7 @@ import gymnasium
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from tdlab.problems.builtin import twins
+from tdlab.problems.gym_compiled import CompiledEnv
 from tdlab.problems.gym_env import ModelEnv
 from tdlab.problems.mdp import MDP
 from tdlab.problems.patches import patched_method
@@ -35,7 +36,7 @@ def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
     if isinstance(found, str):
         return found
     changes: dict[str, Any] = {}
-    if type(inner) is not ModelEnv:
+    if not isinstance(inner, ModelEnv | CompiledEnv):
         changes = {"name": inner.spec.id if inner.spec else type(inner).__name__, "gamma": GAMMA}
     elif found.max_episode_steps:
         limits.append(found.max_episode_steps)
@@ -48,7 +49,11 @@ def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
 
 
 def _twin(env: Any) -> MDP | Problem | str:
-    makers = {_qualified(ModelEnv): ModelEnv.as_model, **twins()}
+    makers = {
+        _qualified(ModelEnv): ModelEnv.as_model,
+        _qualified(CompiledEnv): CompiledEnv.as_problem,
+        **twins(),
+    }
     kind: type = type(env)
     known = [base for base in inspect.getmro(kind) if _qualified(base) in makers]
     if not known:
