@@ -1,0 +1,83 @@
+"""A small neural network as a representation (Sutton & Barto, section 9.7)."""
+
+from collections.abc import Sequence
+from dataclasses import field
+
+import numpy as np
+
+from tdlab.compiler.component import Floats, fixed, shared
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Finite
+from tdlab.task import Task
+from tdlab.values.coordinates import CoordinateFeatures, checked_counts
+from tdlab.values.function import RingEncoder
+from tdlab.values.network import InputEncoder
+
+MAX_UNITS, MAX_LAYERS = 2048, 16
+
+
+class MLP(CoordinateFeatures):
+    """A network of rectified linear units, with one linear output for each action.
+
+    A finite state is fed as a one-hot vector. A continuous one is scaled to [−1, 1] in each dimension that has
+    bounds, and is never clipped.
+
+    Args:
+        hidden: The number of units in each hidden layer.
+        bounds: A (low, high) pair for each dimension, or None for the problem's own.
+    """
+
+    hidden: Sequence[int] = field(default=(64, 64), kw_only=False)
+
+    def check(self) -> None:
+        sizes = checked_counts("hidden", self.hidden, 1, MAX_UNITS)
+        self.keep("hidden", (sizes,) if isinstance(sizes, int) else sizes)
+        if not 1 <= len(self.hidden) <= MAX_LAYERS:
+            raise ValueError(
+                f"hidden must list from 1 to {MAX_LAYERS} layers, such as (64, 64), not {self.hidden}"
+            )
+
+    def default_alpha(self, problem: Problem) -> float:
+        return 0.02 / self.hidden[-1]
+
+    def encoder(self, task: Task, remember: int = 2) -> InputEncoder:
+        problem, states = task.problem, task.problem.observations
+        if not isinstance(states, Finite):
+            return ScaledInputs(*self.given_bounds(problem, states.low, states.high), remember, self.hidden)
+        if self.bounds is not None:
+            raise ValueError(
+                f"an MLP takes the states of {problem.name} as one-hot vectors: leave out bounds="
+            )
+        return OneHotInputs(len(states), self.hidden)
+
+
+class OneHotInputs(InputEncoder):
+    def __init__(self, states: int, hidden: Sequence[int]) -> None:
+        self.size, self.live, self.hidden = states, 1, hidden
+        self.one = fixed(shared([1.0]))
+
+    def encode(self, observation: int) -> int:
+        return observation
+
+    def inputs(self, S: int) -> Floats:
+        return self.one
+
+    def first_input(self, S: int) -> int:
+        return S
+
+
+class ScaledInputs(RingEncoder, InputEncoder):
+    def __init__(self, low: Floats, high: Floats, remember: int, hidden: Sequence[int]) -> None:
+        super().__init__(len(low), remember, len(low), np.float64)
+        self.rows = fixed(self.rows)
+        self.size, self.live, self.hidden = len(low), len(low), hidden
+        is_bounded = np.isfinite(high - low) & (high > low)
+        low, high = np.where(is_bounded, low, -1.0), np.where(is_bounded, high, 1.0)
+        self.middle, self.scale = fixed((low + high) / 2), fixed(2 / (high - low))
+
+    def fill(self, observation: Floats, row: np.ndarray) -> None:
+        for d in range(len(self.middle)):
+            row[d] = (observation[d] - self.middle[d]) * self.scale[d]
+
+    def inputs(self, S: int) -> Floats:
+        return self.rows[S]

@@ -1,0 +1,204 @@
+"""A network of rectified linear units.
+
+About half of such units are off for any input, and neither pass touches the weights that leave them. That makes
+one input at a time as cheap as a share of a dense matrix product, so minibatches need no code of their own.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tdlab import checks
+from tdlab.compiler.batch import one_run
+from tdlab.compiler.component import Floats, fixed, shared
+from tdlab.compiler.functions import inline, outline
+from tdlab.compiler.random import run_keys
+from tdlab.compiler.simd import Block, block_width, gated, load, lowest_bit, on_bits, scaled, store, total
+from tdlab.task import Task
+from tdlab.values.function import Encoder, ValueFunction
+
+# Layers are padded with units that stay off, to whole blocks in either precision: both then share one layout.
+PADDING = block_width(np.float32)
+
+
+class InputEncoder(Encoder):
+    """What a network is fed. Inputs that are not among those given are 0."""
+
+    size: int  # The number of inputs.
+    live: int  # How many are given.
+    hidden: Sequence[int]  # The sizes of the layers that they feed.
+
+    def inputs(self, S: int) -> Floats:
+        raise NotImplementedError
+
+    def first_input(self, S: int) -> int:
+        """The place of `inputs(S)` among all the inputs."""
+        return 0
+
+    def value_function(self, task: Task, outputs: int, initial: float = 0.0) -> ValueFunction:
+        return Network(task, self, outputs, initial)
+
+
+class Layer(NamedTuple):
+    """Views of the weights: it computes `x @ matrix + bias`."""
+
+    matrix: Floats
+    bias: Floats
+
+
+@inline
+def add_to(table: np.ndarray, row: int, block: Block) -> None:
+    store(table, row, load(table, row) + block)
+
+
+class Network(ValueFunction):
+    """`w` is a table of blocks. A hidden layer has its biases, then the weights that leave each of its inputs.
+    The last layer has the weights that reach each output, then its biases."""
+
+    encoder: InputEncoder
+    is_linear = False
+
+    def __init__(
+        self, task: Task, encoder: InputEncoder, outputs: int, initial: float, dtype: Any = np.float64
+    ) -> None:
+        super().__init__(task, encoder, outputs)
+        self.stream, self.initial = f"network {len(task.encoders)}", initial
+        width = block_width(dtype)
+        blocks = [_padded(units) // width for units in encoder.hidden]
+        rows = [
+            (1 + fed) * count for fed, count in zip([encoder.size, *encoder.hidden], blocks, strict=False)
+        ]
+        self.starts = shared(np.cumsum([0, *rows]))  # Of each layer in `w`.
+        self.places = shared(np.cumsum([0, *blocks]))  # Of each hidden layer in `units`.
+        self.bias_start = sum(rows) + outputs * blocks[-1]
+        height = self.bias_start + _padded(outputs) // width
+        checks.fits_in_memory(
+            f"a network with {encoder.size:,} inputs", 4.0 * height * width * 8, "use a table"
+        )
+        self.shape = height, width
+        self.w = fixed(np.zeros(self.shape, dtype))
+        self.units = fixed(np.zeros((sum(blocks), width), dtype))  # As the last forward pass left them.
+        self.slopes = fixed(np.zeros((sum(blocks), width), dtype))  # Of the output, by each unit's sum.
+        self.sums, self.scratch = fixed(np.zeros(outputs)), fixed(np.zeros(outputs))
+
+    def layers(self, weights: Floats) -> list[Layer]:
+        """In Python: the layers within one run's weights."""
+        flat, width, found = weights.reshape(-1), weights.shape[-1], []
+        sizes = [self.encoder.size, *self.encoder.hidden]
+        for start, fed, units in zip(self.starts, sizes, sizes[1:], strict=False):
+            table = flat[start * width :][: (1 + fed) * _padded(units)].reshape(1 + fed, -1)[:, :units]
+            found.append(Layer(table[1:], table[0]))
+        last = flat[self.starts[-1] * width : self.bias_start * width].reshape(self.outputs, -1)
+        return [*found, Layer(last[:, : sizes[-1]].T, flat[self.bias_start * width :][: self.outputs])]
+
+    def prepare(self, seed: int, runs: range) -> None:
+        """He's initialisation. The last layer starts at zero, so that every value starts at `initial`."""
+        if not self.w.flags.writeable:  # It reads weights that have been learned.
+            return
+        for run, key in enumerate(run_keys(seed, runs, self.stream).tolist()):
+            own, rng = one_run(self, run), np.random.default_rng(key)
+            *hidden, last = own.layers(own.w)
+            for (matrix, bias), fed in zip(hidden, [own.encoder.live, *own.encoder.hidden], strict=False):
+                matrix[:] = rng.uniform(-1, 1, matrix.shape) * math.sqrt(6 / fed)
+                bias[:] = rng.uniform(-1, 1, bias.shape) / math.sqrt(fed)
+            last.bias[:] = own.initial
+
+    def values(self, S: int) -> Floats:
+        self.forward(self.w, S, self.sums)
+        return self.sums
+
+    def value(self, S: int, A: int) -> float:
+        self.forward(self.w, S, self.scratch)
+        return self.scratch[A]
+
+    def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:
+        self.forward(self.w, S, self.scratch)
+        self.backward(into, S, A, scale)
+
+    def learn(self, S: int, A: int, target: float, alpha: float) -> None:
+        old = self.value(S, A)
+        self.backward(self.w, S, A, alpha * (target - old))
+        self.clock.last_error = target - old
+        self.watcher.update(self.w, S, A, old, target, alpha)
+
+    @outline
+    def forward(self, w: np.ndarray, S: int, out: Floats) -> None:
+        """Write the outputs at S under the weights `w`."""
+        units, places, width = self.units, self.places, self.units.shape[1]
+        x, first = self.encoder.inputs(S), 1 + self.encoder.first_input(S)
+        blocks = places[1]
+        for b in range(blocks):
+            sums = load(w, b)
+            for i in range(len(x)):
+                sums += scaled(load(w, (first + i) * blocks + b), x[i])
+            store(units, b, gated(sums, sums))
+
+        depth = len(places) - 1
+        for layer in range(1, depth):
+            below, here = places[layer - 1], places[layer]
+            blocks = places[layer + 1] - here
+            for b in range(blocks):
+                row = self.starts[layer] + b
+                sums = load(w, row)
+                row += blocks
+                for source in range(below, here):
+                    on = on_bits(load(units, source))
+                    while on:
+                        i = lowest_bit(on)
+                        on &= on - 1
+                        sums += scaled(load(w, row + i * blocks), units[source, i])
+                    row += width * blocks
+                store(units, here + b, gated(sums, sums))
+
+        row = self.starts[depth]
+        for a in range(len(out)):
+            value = w[self.bias_start + a // width, a % width]
+            for source in range(places[depth - 1], places[depth]):
+                value += total(load(w, row) * load(units, source))
+                row += 1
+            out[a] = value
+
+    @outline
+    def backward(self, into: np.ndarray, S: int, A: int, scale: float) -> None:
+        """`add_gradient`, straight after a forward pass at S. Each weight is read before `into` may change it."""
+        w, units, slopes, places, width = self.w, self.units, self.slopes, self.places, self.units.shape[1]
+        depth = len(places) - 1
+        into[self.bias_start + A // width, A % width] += scale
+        row = self.starts[depth] + A * (places[depth] - places[depth - 1])
+        for source in range(places[depth - 1], places[depth]):
+            store(slopes, source, gated(scaled(load(w, row), scale), load(units, source)))
+            add_to(into, row, scaled(load(units, source), scale))
+            row += 1
+
+        for layer in range(depth - 1, 0, -1):
+            below, here = places[layer - 1], places[layer]
+            blocks = places[layer + 1] - here
+            for source in range(below, here):
+                for i in range(width):
+                    slopes[source, i] = 0.0
+            for b in range(blocks):
+                row, slope = self.starts[layer] + b, load(slopes, here + b)
+                add_to(into, row, slope)
+                row += blocks
+                for source in range(below, here):
+                    on = on_bits(load(units, source))
+                    while on:
+                        i = lowest_bit(on)
+                        on &= on - 1
+                        slopes[source, i] += total(load(w, row + i * blocks) * slope)
+                        add_to(into, row + i * blocks, scaled(slope, units[source, i]))
+                    row += width * blocks
+
+        x, first = self.encoder.inputs(S), 1 + self.encoder.first_input(S)
+        blocks = places[1]
+        for b in range(blocks):
+            slope = load(slopes, b)
+            add_to(into, b, slope)
+            for i in range(len(x)):
+                add_to(into, (first + i) * blocks + b, scaled(slope, x[i]))
+
+
+def _padded(units: int) -> int:
+    return -(-units // PADDING) * PADDING
