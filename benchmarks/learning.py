@@ -23,7 +23,7 @@ WORK = {
     "taxi": ("Taxi-v4", Q_LEARNING),
     "car": ("mountain-car", SARSA),
 }
-README_COMMAND = "compare cliff sarsa q-learning --alpha 0.5 --plot cliff.png"
+README_COMMAND = "compare cliff sarsa q-learning --plot cliff.png"
 
 
 @contextlib.contextmanager

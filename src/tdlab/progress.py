@@ -1,6 +1,7 @@
 """A progress bar on a terminal's standard error, which appears only once the work proves long."""
 
 import sys
+import threading
 import time
 from types import TracebackType
 from typing import Any, Self
@@ -18,7 +19,7 @@ class Progress:
 
     def __init__(self, label: str, enabled: bool = True) -> None:
         self._label = label
-        self._enabled = enabled and is_watched()
+        self._enabled = enabled and is_watched() and threading.current_thread() is threading.main_thread()
         self._start = time.monotonic()
         self._bar: Any = None
 

@@ -28,10 +28,10 @@ def test_the_readmes_command(tmp_path, monkeypatch, capsys):
 
 def test_json_holds_what_python_gives(capsys):
     _, out, _ = run(
-        "compare cliff sarsa:n=4 --steps 1e3 --runs 1 --seed 2 --gamma 0.9 --epsilon 0.2 --json", capsys
+        "compare cliff sarsa:n=4 --steps 2e4 --runs 1 --seed 2 --gamma 0.9 --epsilon 0.2 --json", capsys
     )
     (row,) = json.loads(out, parse_constant=pytest.fail)["results"]
-    result = tdlab.train("cliff", tdlab.Sarsa(n=4, epsilon=0.2), steps=1000, seed=2, gamma=0.9)
+    result = tdlab.train("cliff", tdlab.Sarsa(n=4, epsilon=0.2), steps=20_000, seed=2, gamma=0.9)
     assert row["score"] == pytest.approx(result.returns.mean()) and row["low"] is None
 
 

@@ -56,7 +56,9 @@ def compare(
         results = execution.run(jobs, range(checks.whole("runs", runs)), budget)
     except KeyboardInterrupt as interrupt:
         if begun := getattr(interrupt, "results", None):
-            interrupt.study = Study(begun, labels[: len(begun)], execution, command)  # type: ignore[attr-defined]
+            label_of = {id(job): label for job, label in zip(jobs, labels, strict=True)}
+            named = [label_of[id(result.job)] for result in begun]
+            interrupt.study = Study(begun, named, execution, command)  # type: ignore[attr-defined]
         raise
     if diverged := sum(int(result.diverged.sum()) for result in results):
         warnings.warn(

@@ -183,6 +183,8 @@ class Study:
         if scored := next((result for result in self.results if result.has_policy), None):
             how = "exactly" if scored.greedy.exact else "by sampling"
             notes.append(f"Greedy: each run's final policy, frozen and evaluated {how}.")
+        if unfinished := sum(int((~result.finished).sum()) for result in self.results):
+            notes.append(f"Interrupted: {unfinished:,} runs did not finish, and have no score.")
         if cut := sum(result.cut for result in self.results):
             notes.append(f"The time limit cut {cut:,} episodes.")
         if diverged := sum(int(result.diverged.sum()) for result in self.results):

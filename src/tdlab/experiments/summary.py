@@ -27,12 +27,14 @@ def score_name(result: Result, score: str) -> str:
 def run_scores(result: Result, score: str) -> np.ndarray:
     """One number for each run, NaN where it has none."""
     if checks.one_of("score", score, SCORES) == "greedy":
-        return result.greedy.returns
-    if score != "value_error":
-        return result.online[score]
-    if score not in result.history:
+        scores = result.greedy.returns
+    elif score != "value_error":
+        scores = result.online[score]
+    elif score in result.history:
+        scores = result.history[score].mean(axis=1)
+    else:
         raise ValueError("value_error was not recorded: pass record=['value_error']")
-    return np.where(result.diverged, np.nan, result.history[score].mean(axis=1))
+    return np.where(result.finished & ~result.diverged, scores, np.nan)
 
 
 def _of_known(reduce: Callable[[np.ndarray], Any], values: np.ndarray | None) -> float:
@@ -51,12 +53,12 @@ def summarise(result: Result, score: str, statistic: str, bootstrap: bool) -> di
         "score": estimate,
         "low": low,
         "high": high,
-        "final": _of_known(np.mean, result.online["final"]),
+        "final": _of_known(np.mean, run_scores(result, "final")),
         "greedy_median": _of_known(np.median, greedy and greedy.returns),
         "greedy_finishes": _of_known(np.mean, greedy and greedy.finishes),
         "greedy_regret": _of_known(np.median, greedy and greedy.regrets),
         "cut": result.cut,
-        "steps_per_second": result.steps / result.seconds,
+        "steps_per_second": result.steps / result.seconds if result.seconds else math.nan,
     }
 
 
@@ -68,6 +70,8 @@ def number(value: float) -> str:
 
 
 def _rate(value: float) -> str:
+    if math.isnan(value):
+        return "-"
     return f"{value / 1e6:.3g}M" if value >= 999_500 else f"{value / 1e3:.3g}k"
 
 
@@ -109,7 +113,7 @@ class Table(list[dict[str, Any]]):
             ),
             "below optimum": lambda row: number(row["greedy_regret"]),
             "diverged": lambda row: str(row["diverged"]),
-            "no episode": lambda row: str(row["unscored"] or "-"),
+            "no score": lambda row: str(row["unscored"] or "-"),
             "steps/s": lambda row: _rate(row["steps_per_second"]),
         }
         cells = {heading: [show(row) for row in self] for heading, show in shown.items()}
