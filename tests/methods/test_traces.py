@@ -27,7 +27,7 @@ def follow(batch, states, actions, steps, factors, replacing, seen):
         S, A = states[t], actions[t]
         seen[t, 0], seen[t, 1] = Q.value(S, A), Q.dot(S, A)
         if replacing:
-            Q.replace(S, A, 0.0)
+            Q.replace(S, A, True)
         else:
             Q.accumulate(S, A, 2.0)
         Q.move(steps[t])

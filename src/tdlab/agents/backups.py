@@ -85,7 +85,7 @@ class Traces(OneStep):
         super().__init__(task, traced(task, Q, 1.0 if off_policy and lam else task.gamma * lam), alpha)
         self.lam = lam
         self.accumulates = kind == "accumulating"
-        self.others = 0.0 if kind == "clearing" else 1.0
+        self.clears_others = kind == "clearing"
 
     def restart(self) -> None:
         self.Q.clear()
@@ -95,7 +95,7 @@ class Traces(OneStep):
         if self.accumulates:
             Q.accumulate(S, A, 1.0)  # z ← z + ∇Q(S, A)
         else:
-            Q.replace(S, A, self.others)  # zᵢ ← 1 for each active feature
+            Q.replace(S, A, self.clears_others)  # zᵢ ← 1 for each active feature
         if rho != 1:
             Q.decay(rho)  # z ← ρ z
         Q.learn(S, A, R + self.gamma * rest, self.alpha.visit(S, A))  # w ← w + α δ z

@@ -13,9 +13,11 @@ from tdlab.agents.window import MAX_N
 from tdlab.problems.problem import Problem
 from tdlab.task import Task
 from tdlab.values.function import ValueFunction
+from tdlab.values.table import Table
 from tdlab.values.traces import is_binary
 
 TRACES = ("accumulating", "replacing", "clearing", "dutch")
+LEAST_SHARE = 0.02  # Where γλ is near 1, the end of an episode is what bounds a trace.
 
 
 class Bootstrapping(Agent):
@@ -35,9 +37,7 @@ class Bootstrapping(Agent):
 
 
 class WithSteps(Bootstrapping):
-    """Args:
-    n: How many rewards the target holds before it bootstraps.
-    """
+    """An agent whose target holds `n` rewards before it bootstraps."""
 
     n: int = 1
 
@@ -49,22 +49,14 @@ class WithSteps(Bootstrapping):
 
 
 class WithTraces(Bootstrapping):
-    """Args:
-    lam: λ in [0, 1]: learn through eligibility traces, which decay by γλ at each step.
-    trace: "accumulating"; "replacing", for tables and binary features; "clearing", which is replacing and
-        also clears the state's other actions; or "dutch", which gives the true online method, for linear
-        functions.
-    """
+    """An agent that, given `lam`, learns through eligibility traces of the kind `trace`, which decay by γλ."""
 
     lam: float | None = None
     trace: str | None = None
 
     def check(self) -> None:
         if self.trace is not None:
-            self.keep(
-                "trace",
-                checks.one_of("trace", "dutch" if self.trace == "true-online" else self.trace, TRACES),
-            )
+            checks.one_of("trace", self.trace, TRACES)
         if self.lam is None:
             if self.trace is not None:
                 raise ValueError(f"trace={self.trace!r} needs a decay: add lam=, such as lam=0.9")
@@ -81,9 +73,10 @@ class WithTraces(Bootstrapping):
     def step_size(self, task: Task, function: ValueFunction) -> Rate:
         if self.alpha is not None or not self.lam:
             return super().step_size(task, function)
-        # A trace sums about 1 / (1 − γλ) gradients.
-        share = max(1 - task.gamma * self.lam, 0.02)
-        return Rate(share * self.representation(task.problem).default_alpha(task.problem))
+        # A trace sums about 1 / (1 − γλ) gradients. With features they overlap, and in a table they seldom do.
+        features, share = self.representation(task.problem), max(1 - task.gamma * self.lam, LEAST_SHARE)
+        usual = features.default_alpha(task.problem)
+        return Rate(min(usual, share) if isinstance(features, Table) else usual * share)
 
     def default_trace(self, function: ValueFunction) -> str:
         return "replacing" if is_binary(function) else "accumulating"
@@ -102,9 +95,7 @@ class WithTraces(Bootstrapping):
 
 
 class OnPolicyControl(Control):
-    """Args:
-    policy: Follow this fixed policy, such as "random", and estimate its action values.
-    """
+    """An agent that, given `policy`, follows it instead of exploring, and estimates its action values."""
 
     policy: Any = None
 

@@ -46,6 +46,9 @@ class TDCRule(Rule):
         self.gamma = task.gamma
         self.S, self.A = 0, blank(task.problem.actions)
 
+    def prepare(self, seed: int, runs: range) -> None:
+        self.expected_delta.w[:] = 0.0  # Features may bring starting weights, which are for the values alone.
+
     def begin(self, observation: Any, mask: Mask) -> Any:
         self.S, self.A = self.V.encode(observation), self.policy.act(observation, mask)
         return self.A

@@ -156,6 +156,20 @@ def sum_rows(table: np.ndarray, rows: Integers, out: np.ndarray) -> None:
             out[column] += table[row, column]
 
 
+def _emit_average(context: Any, builder: Any, length: int, first: Any, second: Any, out: Any) -> Any:
+    total = builder.fadd(_load(builder, first.data, length), _load(builder, second.data, length))
+    mean = builder.fmul(total, _filled(DOUBLE, 0.5, length))
+    builder.store(mean, builder.bitcast(out.data, mean.type.as_pointer()), align=1)
+    return context.get_dummy_value()
+
+
+@_vectorised(_emit_average, types.none, sized=2)
+def average(first: Floats, second: Floats, out: Floats) -> None:
+    """Set `out` to the mean of two rows."""
+    for column in range(len(out)):
+        out[column] = (first[column] + second[column]) * 0.5
+
+
 def span(array: np.ndarray, start: int, count: int) -> np.ndarray:
     """`array[start : start + count]` without a slice's checks. A literal count stays known to the compiler."""
     return array[start : start + count]

@@ -1,6 +1,7 @@
 """Eligibility traces (Sutton & Barto, chapter 12): a value function with a vector z in the shape of its weights."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -43,8 +44,8 @@ class Traced(ValueFunction):
         for a in range(len(scales)):
             self.accumulate(S, a, scales[a])
 
-    def replace(self, S: int, A: int, others: float) -> None:
-        """zᵢ ← 1 for the binary features of S and A. Those of S and another action are multiplied by `others`."""
+    def replace(self, S: int, A: int, clears_others: bool) -> None:
+        """zᵢ ← 1 for the binary features of S and A. With `clears_others`, 0 for the other actions."""
         raise NotImplementedError
 
     def dot(self, S: int, A: int) -> float:
@@ -112,7 +113,7 @@ class DenseTraced(Traced):
     def accumulate(self, S: int, A: int, scale: float) -> None:
         self.function.add_gradient(self.z, S, A, scale)
 
-    def replace(self, S: int, A: int, others: float) -> None:
+    def replace(self, S: int, A: int, clears_others: bool) -> None:
         self.clock.last_error = np.nan  # Agents refuse replacing traces for such a function.
 
     def dot(self, S: int, A: int) -> float:
@@ -187,8 +188,9 @@ class SparseTraced(Traced):
         return self.shown
 
     def values(self, S: int) -> Floats:
+        moved = self.moved
         for i in self.function.encoder.active(S):
-            self.catch_up(i, self.slot_of[i])
+            self.catch_up(i, self.slot_of[i], moved)
         return self.function.values(S)
 
     def value(self, S: int, A: int) -> float:
@@ -198,21 +200,20 @@ class SparseTraced(Traced):
             total += self.function.w[i, A] + self.u[slot, A] * (self.moved - self.applied[slot])
         return total
 
-    def catch_up(self, i: int, slot: int) -> None:
-        owed = self.moved - self.applied[slot]
-        self.applied[slot] = self.moved
+    def catch_up(self, i: int, slot: int, moved: float) -> None:
+        owed = moved - self.applied[slot]
+        self.applied[slot] = moved
         for a in range(self.u.shape[1]):
             self.function.w[i, a] += self.u[slot, a] * owed
 
     def visit(self, i: int, unit: float) -> int:
         """The slot of feature i, whose u may now change."""
-        slot = np.int64(self.slot_of[i])
-        is_new = slot == 0
-        self.live += is_new
-        slot = self.live if is_new else slot
+        slot: Any = np.int64(self.slot_of[i])
+        self.live += slot == 0
+        slot = slot if slot else self.live
         self.slot_of[i], self.feature[slot], self.freshness[slot] = slot, i, unit
-        self.catch_up(i, slot)  # type: ignore[arg-type]
-        return slot  # type: ignore[return-value]
+        self.catch_up(i, slot, self.moved)
+        return slot
 
     def accumulate(self, S: int, A: int, scale: float) -> None:
         unit = 1 / self.scale
@@ -226,12 +227,14 @@ class SparseTraced(Traced):
             for a in range(self.u.shape[1]):
                 self.u[slot, a] += scales[a] * unit
 
-    def replace(self, S: int, A: int, others: float) -> None:
+    def replace(self, S: int, A: int, clears_others: bool) -> None:
         unit = 1 / self.scale
         for i in self.function.encoder.active(S):
             slot = self.visit(i, unit)
-            for a in range(self.u.shape[1]):
-                self.u[slot, a] = unit if a == A else others * self.u[slot, a]
+            if clears_others:
+                for a in range(self.u.shape[1]):
+                    self.u[slot, a] = 0.0
+            self.u[slot, A] = unit
 
     def dot(self, S: int, A: int) -> float:
         total = 0.0
@@ -250,10 +253,10 @@ class SparseTraced(Traced):
     @outline
     def rescale(self) -> None:
         """Make all moves, drop the negligible traces, and start again from scale 1."""
-        kept, scale = 0, self.scale
+        kept, scale, moved = 0, self.scale, self.moved
         for slot in range(1, self.live + 1):
             i, freshness = self.feature[slot], self.freshness[slot] * scale
-            self.catch_up(i, slot)
+            self.catch_up(i, slot, moved)
             stays = freshness > NEGLIGIBLE
             place = kept + 1
             kept += stays
