@@ -49,7 +49,7 @@ def compare(
     jobs = [Job.checked(found, agent, seed, record, every) for agent in listed]
     labels = [str(label) for label in agents] if isinstance(agents, Mapping) else default_labels(listed)
     execution = Execution(workers, executor, checkpoint, keep, progress)
-    given = {budget.unit: budget.amount, "runs": runs, "seed": seed, "gamma": gamma}
+    given: dict[str, Any] = {budget.unit: budget.amount, "runs": runs, "seed": seed, "gamma": gamma}
     given |= {"max_episode_steps": max_episode_steps, "record": record or None, "every": every}
     command = _call(found.source if isinstance(found.source, str) else None, agents, listed, given)
     try:

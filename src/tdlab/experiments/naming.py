@@ -20,7 +20,7 @@ def varied(agents: Sequence[Settings]) -> dict[str, list[Any]]:
 
     Where that is itself a class of settings, such as tile codings, its own varied settings stand for it.
     """
-    columns = {}
+    columns: dict[str, list[Any]] = {}
     for name in agents[0].setting_names():
         values = [getattr(agent, name) for agent in agents]
         if isinstance(values[0], Settings) and len(set(map(type, values))) == 1:

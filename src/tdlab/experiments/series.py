@@ -66,8 +66,8 @@ def series(result: Result, y: str, x: str | None = None, window: int | None = No
     window = -(-reached // POINTS) if window is None else checks.whole("window", window)
     starts = np.arange(0, reached, window)
     sizes = np.diff(starts, append=reached)
-    rows = np.add.reduceat(values[:, :reached], starts, axis=1)[runs] / sizes
-    return Series(starts + (sizes + 1) / 2, rows, unit, window)
+    means = np.add.reduceat(values[:, :reached], starts, axis=1)[runs] / sizes
+    return Series(starts + (sizes + 1) / 2, means, unit, window)
 
 
 def _by_step(values: np.ndarray, lengths: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -45,7 +45,7 @@ def _of_known(reduce: Callable[[np.ndarray], Any], values: np.ndarray | None) ->
 def summarise(result: Result, score: str, statistic: str, bootstrap: bool) -> dict[str, Any]:
     scores = run_scores(result, score)
     estimate, low, high = map(float, interval(scores[~np.isnan(scores)], statistic, bootstrap))
-    greedy = result.greedy if result.has_policy else None
+    greedy: Any = result.greedy if result.has_policy else None
     return {
         "runs": result.runs,
         "diverged": int(result.diverged.sum()),

@@ -24,7 +24,7 @@ def plot_values(
     finite = np.where(np.isfinite(values[live]), values[live], np.nan)
     if len(live) <= MOST_BARS:
         bars = ax.bar(range(len(live)), np.nan_to_num(finite), color=COLOURS[0], width=0.7)
-        names = [text(states.labels[state]) for state in live]
+        names = [text(states.labels[state]) for state in live.tolist()]
         is_long = sum(map(len, names)) > 50
         ax.set_xticks(range(len(live)), names, rotation=45 * is_long, ha="right" if is_long else "center")
         if chosen is not None and len(actions) > 1:
@@ -34,7 +34,7 @@ def plot_values(
         tidy(ax, "State", "Value", title)
         return ax
     is_numbered = all(isinstance(states.labels[state], int) for state in (live[0], live[-1]))
-    x = np.array([states.labels[state] for state in live]) if is_numbered else live
+    x = np.array([states.labels[state] for state in live.tolist()]) if is_numbered else live
     order = np.argsort(x)
     ax.plot(x[order], finite[order], color=COLOURS[0], linewidth=1.4)
     tidy(ax, "State" if is_numbered else "State, by its place in the table", "Value", title)
