@@ -6,15 +6,21 @@ from typing import Any
 import numpy as np
 
 from tdlab import checks
-from tdlab.agents.learned import Learned
+from tdlab.compiler.component import Component, Mask, shared
 from tdlab.compiler.members import copy_member
 from tdlab.engine.logs import Log, Recorder
 from tdlab.experiments.scores import policy_scores
+from tdlab.experiments.truth import (
+    Measure,
+    is_cheap,
+    optimal_actions,
+    q_error,
+    value_error,
+    weighted_value_error,
+)
 from tdlab.problems.problem import Problem
+from tdlab.problems.simulator import blank
 from tdlab.problems.spaces import Finite, Space
-
-# Given what some runs have learned, their numbers and the seed: an array with a first axis of runs.
-Measure = Callable[[Learned, range, int], np.ndarray]
 
 
 def _greedy_return(problem: Problem, agent: Any) -> Measure:
@@ -29,8 +35,22 @@ SNAPSHOTS: dict[str, Callable[[Problem, Any], Measure]] = {
     "v": lambda problem, agent: lambda learned, *_: learned.v(),
     "q": lambda problem, agent: lambda learned, *_: learned.q(),
     "greedy_return": _greedy_return,
+    "value_error": value_error,
+    "weighted_value_error": weighted_value_error,
+    "q_error": q_error,
 }
-PER_STEP = ("observations", "actions", "rewards")
+PER_STEP = ("observations", "actions", "rewards", "optimal")
+
+
+def default_record(problem: Problem, agent: Any) -> tuple[str, ...]:
+    """What is recorded without asking: a prediction agent's error, where a small model gives the exact values."""
+    if getattr(agent, "evaluated_policy", None) is None or not is_cheap(problem):
+        return ()
+    try:
+        value_error(problem, agent)
+    except ValueError:  # The values are infinite, or the policy is wrong, which training then says.
+        return ()
+    return ("value_error",)
 
 
 def checked_names(record: str | Sequence[str]) -> tuple[str, ...]:
@@ -45,22 +65,55 @@ def _column(space: Space) -> np.ndarray:
 class StepRecorder(Recorder):
     """Sₜ, Aₜ and Rₜ₊₁ of every step."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, **more: Any) -> None:
+        self.observation = blank(problem.observations)
         self.log: Any = Log(
-            margin=2,
             observations=_column(problem.observations),
             actions=_column(problem.actions),
             rewards=np.zeros(0),
+            **more,
         )
 
     def begin(self, observation: Any) -> None:
-        copy_member(self.log.observations, self.log.count, observation)
+        self.observation = observation
 
     def step(self, action: Any, reward: float, observation: Any, terminated: bool, truncated: bool) -> None:
         row = self.log.add()
+        copy_member(self.log.observations, row, self.observation)
         copy_member(self.log.actions, row, action)
         self.log.rewards[row] = reward
-        self.begin(observation)
+        self.judge(row, action)
+        self.observation = observation
+
+    def judge(self, row: int, action: Any) -> None:
+        pass
 
     def room(self) -> int:
         return self.log.room()
+
+
+class _OptimalActions(Component):
+    def __init__(self, table: Mask) -> None:
+        self.table = shared(table)
+
+    def is_optimal(self, observation: int, action: int) -> bool:
+        return self.table[observation, action]
+
+
+class _JudgingRecorder(StepRecorder):
+    """Also 1 for an optimal action and 0 for any other."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem, optimal=np.zeros(0, np.float32))
+        # A problem that differs from run to run knows its own best actions, and so does a second copy of it.
+        twin = problem.simulator() if problem.model is None else None
+        self.best: Any = twin if hasattr(twin, "is_optimal") else _OptimalActions(optimal_actions(problem))
+
+    def judge(self, row: int, action: int) -> None:
+        self.log.optimal[row] = self.best.is_optimal(self.observation, action)
+
+
+def step_recorder(problem: Problem, names: Sequence[str]) -> Recorder:
+    if "optimal" in names:
+        return _JudgingRecorder(problem)
+    return StepRecorder(problem) if set(names) & set(PER_STEP) else Recorder()

@@ -1,0 +1,132 @@
+"""The exact values that an agent aims at, and how far its estimates are from them."""
+
+import dataclasses
+import hashlib
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.learned import Learned
+from tdlab.compiler.component import Floats, Mask
+from tdlab.policy import policy_table
+from tdlab.problems.mdp import MDP
+from tdlab.problems.problem import Problem
+
+# Given what some runs have learned, their numbers and the seed: an array with a first axis of runs.
+Measure = Callable[[Learned, range, int], np.ndarray]
+
+CHEAP_STATES, CHEAP_OUTCOMES = 2000, 500_000
+NEARLY_ONE = 1 - 1e-9  # Discounted by this, visits are finite even where nothing ends.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Exact:
+    v: Floats
+    q: Floats
+    policy: Floats
+    error_bound: float
+
+
+_known: weakref.WeakKeyDictionary[Problem, dict[bytes | None, _Exact]] = weakref.WeakKeyDictionary()
+
+
+def is_cheap(problem: Problem) -> bool:
+    model = problem.model
+    return model is not None and len(model.states) <= CHEAP_STATES and len(model.successors) <= CHEAP_OUTCOMES
+
+
+def _model(problem: Problem) -> MDP:
+    if problem.model is None:
+        raise ValueError(f"record= asks for the exact values of {problem.name}, but {problem.no_model}")
+    return problem.model
+
+
+def _exact(problem: Problem, agent: Any = None) -> _Exact:
+    """The values of the agent's `evaluated_policy` or, if it has none, of the optimum."""
+    from tdlab.planning.evaluate import evaluate
+    from tdlab.planning.solve import solve
+
+    _model(problem)
+    policy = getattr(agent, "evaluated_policy", None)
+    table = None if policy is None else policy_table(policy, problem)
+    known, key = (
+        _known.setdefault(problem, {}),
+        None if table is None else hashlib.sha256(table.tobytes()).digest(),
+    )
+    if key not in known:  # A sweep asks once for each setting.
+        found = solve(problem) if table is None else evaluate(problem, table)
+        known[key] = _Exact(found.v_table, found.q_table, found.policy.table, found.error_bound)
+    return known[key]
+
+
+def _judged_states(problem: Problem) -> Mask:
+    """Those that are not terminal, and that no hidden state looks like: such a one has no single value."""
+    model, shown = _model(problem), len(problem.observations)
+    judged = ~model.terminal[:shown]
+    return judged if model.observed is None else judged & (np.bincount(model.observed, minlength=shown) == 1)
+
+
+def _rms(problem: Problem, exact: Floats, weights: np.ndarray, read: Callable[[Learned], Floats]) -> Measure:
+    places = np.flatnonzero(weights)
+    truth, shares = exact.ravel()[places], weights.ravel()[places] / weights.sum()
+    for place in places[~np.isfinite(truth)][:1]:
+        state = _model(problem).states[np.unravel_index(place, exact.shape)[0]]
+        raise ValueError(f"the exact value of state {state!r} is infinite, so it has no error: lower gamma")
+
+    def measure(learned: Learned, runs: range, seed: int) -> np.ndarray:
+        errors = read(learned).reshape(len(runs), -1).take(places, axis=1) - truth
+        return np.sqrt(np.einsum("rs,rs,s->r", errors, errors, shares))
+
+    return measure
+
+
+def value_error(problem: Problem, agent: Any) -> Measure:
+    """The root-mean-square error of v, with all states alike."""
+    return _rms(problem, _exact(problem, agent).v, _judged_states(problem), lambda learned: learned.v())
+
+
+def weighted_value_error(problem: Problem, agent: Any) -> Measure:
+    """The book's √VE: each state counts by its share of the time, under `behaviour` if the agent has one."""
+    exact = _exact(problem, agent)
+    behaviour = getattr(agent, "behaviour", None) if "behaviour" in agent.setting_names() else None
+    followed = exact.policy if behaviour is None else policy_table(behaviour, problem, "behaviour")
+    weights = time_shares(problem, followed) * _judged_states(problem)
+    return _rms(problem, exact.v, weights, lambda learned: learned.v())
+
+
+def q_error(problem: Problem, agent: Any) -> Measure:
+    """The root-mean-square error of q over the available actions."""
+    exact, available = _exact(problem, agent).q, _model(problem).available
+    judged = np.broadcast_to(_judged_states(problem)[:, None], exact.shape)
+    weights = judged if available is None else judged & available[: len(judged)]
+    return _rms(problem, exact, weights, lambda learned: learned.q())
+
+
+def optimal_actions(problem: Problem) -> Mask:
+    exact = _exact(problem)
+    best = exact.q.max(axis=1, keepdims=True)
+    return exact.q >= best - 2 * exact.error_bound - 1e-9 * abs(best)
+
+
+def time_shares(problem: Problem, policy: Floats) -> Floats:
+    """μ(s): the share of all steps that a policy takes from each state, with no time limit."""
+    from scipy import sparse
+
+    from tdlab.planning.linear import solver
+
+    model = _model(problem)
+    S, A = model.rewards.shape
+    rows = np.repeat(np.arange(S * A), np.diff(model.pointers))
+    chances = (
+        model.probabilities * (policy if model.observed is None else policy[model.observed]).ravel()[rows]
+    )
+    goes_on = (chances > 0) & ~model.terminal[rows // A] & ~model.terminal[model.successors]
+    goes_on &= True if model.ends is None else ~model.ends
+    arrivals = sparse.csr_array(
+        (chances[goes_on], (model.successors[goes_on], rows[goes_on] // A)), shape=(S, S)
+    )
+    visits = solver(arrivals, NEARLY_ONE, np.zeros(S, bool))(np.array(model.start))[: len(policy)]
+    shares = visits / visits.sum()
+    return np.where(shares > 1e-14, shares, 0.0)  # Rounding must not give weight to what is never reached.
