@@ -1,5 +1,6 @@
 """Policies, as users call them and as planners and learners read them."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -30,6 +31,18 @@ class Policy:
     def table(self) -> NDArray[np.float64]:
         """π(a | s) as a (states, actions) array, where both are finite."""
         raise NotImplementedError
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `tdlab.load` reads."""
+        from tdlab.storage.files import save
+
+        save(self, path)
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write a table of what the policy does in each state."""
+        from tdlab.storage.export import policy_to_csv
+
+        policy_to_csv(self, path)
 
 
 class TablePolicy(Policy):

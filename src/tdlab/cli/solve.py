@@ -22,18 +22,24 @@ def command(
     plot: Annotated[
         Path | None, Option(help="Draw the values and policy in this file (.png, .svg, .pdf).")
     ] = None,
+    save: Annotated[Path | None, Option(help="Save the solution in this file, for tdlab.load.")] = None,
 ) -> None:
     """Compute the optimal values and policy of a finite problem, with a guaranteed error."""
+    from tdlab.atomic import check_writable
     from tdlab.planning import report
     from tdlab.planning.solve import solve
 
+    for path in filter(None, (csv, plot, save)):
+        check_writable(path)
     solution = solve(problem, gamma=gamma, method=method, tol=tol, horizon=horizon, criterion=criterion)
     print(report.as_json(solution) if json else report.as_text(solution))
     if csv is not None:
         from tdlab.tables.write import write_csv
 
         write_csv(csv, report.as_columns(solution))
+    if save is not None:
+        solution.save(save)
     if plot is not None:
-        from tdlab.plots import save
+        from tdlab import plots
 
-        save(solution.plot().figure, plot)
+        plots.save(solution.plot().figure, plot)

@@ -11,11 +11,9 @@ import math
 
 import numpy as np
 
-from tdlab.planning import loops, policies
+from tdlab.planning import loops, mixing, policies
 from tdlab.planning.dynamics import (
     EPS,
-    SMALL,
-    Backup,
     Dynamics,
     Indices,
     Values,
@@ -32,11 +30,11 @@ POLICY_SWEEPS = 3  # Cheap in-place sweeps of the greedy policy, after each one 
 
 def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Values:
     """Values that one more sweep would change by about `goal` at most, or as little as rounding allows."""
-    if len(dynamics.successors) <= SMALL:
+    if dynamics.small:
         return policy_iteration(dynamics, policies.that_ends(dynamics), goal, watch)
     values, settled = np.zeros(dynamics.size), False
     if dynamics.gamma < 1:
-        values, settled = _modified_policy_iteration(dynamics, goal, watch)
+        values, settled = mixing.settle(dynamics, goal, watch)
     if not settled and dynamics.large and not _is_narrow(dynamics):
         values, settled = _ordered_sweeps(dynamics, values, goal, watch)
     if settled:
@@ -44,39 +42,6 @@ def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Values:
     return policy_iteration(
         dynamics, policies.that_ends(dynamics, dynamics.backup(values).choices), goal, watch
     )
-
-
-def _modified_policy_iteration(dynamics: Dynamics, goal: float, watch: Watch) -> tuple[Values, bool]:
-    """An error that all states share cancels in the bound, so only the span of the change has to fall."""
-    values = np.zeros(dynamics.size)
-    backup = dynamics.greedy(dynamics.rewards.copy())
-    allowance = 8 * span(backup.values)
-    while True:
-        change = span(backup.values - values)
-        goal = max(goal, 4 * EPS * largest(backup.values))
-        watch.tick(change, goal)
-        if change <= goal or change > allowance:
-            return backup.values, change <= goal
-        allowance = min(allowance / 2, 8 * change)
-        earlier = values, backup
-        values = _evaluate_partly(dynamics, backup, max(goal / 2, change / 30))
-        backup = dynamics.backup(values, earlier)
-
-
-def _evaluate_partly(dynamics: Dynamics, backup: Backup, goal: float) -> Values:
-    """Follow the greedy policy while that is still making headway."""
-    values, changes = backup.values, []
-    P, r = (
-        (None, None)
-        if dynamics.large
-        else (dynamics.matrix[backup.choices], dynamics.rewards[backup.choices])
-    )
-    while True:
-        new = dynamics.follow(values, backup.choices) if P is None else r + dynamics.gamma * (P @ values)
-        changes.append(span(new - values))
-        values = new
-        if not changes[-1] > goal or (len(changes) > 6 and changes[-1] > 0.75 * changes[-7]):
-            return values
 
 
 def _is_narrow(dynamics: Dynamics) -> bool:
@@ -153,8 +118,9 @@ def policy_iteration(dynamics: Dynamics, choices: Indices, goal: float, watch: W
 
 def _look_ahead(dynamics: Dynamics, values: Values) -> Values:
     if dynamics.large:
-        dynamics.sweep_in_place(values)
-        dynamics.sweep_in_place(values, backward=True)
+        sweep, choices = loops.compiled(loops.sweep), np.empty(dynamics.size, np.uint32)
+        for backward in False, True:
+            sweep(dynamics.arrays, dynamics.gamma, values, choices, backward)
     elif not dynamics.full:
         for _ in range(8):
             values = dynamics.best(dynamics.q(values))

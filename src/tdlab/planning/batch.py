@@ -1,6 +1,7 @@
 """The Markov chains of many policies at once, in plain NumPy, so that judging them costs no compilation."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -26,7 +27,7 @@ class Chains:
     start: Values
     rewards: Values
     ending: Values  # The probability that the next step ends the episode.
-    sources: Indices  # (edges,)
+    sources: Indices  # (edges,), ascending.
     targets: Indices
     probabilities: Values
 
@@ -63,6 +64,8 @@ class Chains:
 
     def keeping(self, nodes: Mask) -> "Chains":
         """Only these nodes, and the edges between them."""
+        if nodes.all():
+            return self
         place, edges = nodes.cumsum() - 1, nodes[self.sources] & nodes[self.targets]
         by_node = self.run[nodes], self.start[nodes], self.rewards[nodes], self.ending[nodes]
         return Chains(
@@ -82,16 +85,23 @@ class Chains:
         chains = replace(self, probabilities=gamma * self.probabilities)
         if (self.sources[1:] > self.sources[:-1]).all():
             return chains._by_jumps(rewards, steps)
-        step_cost = len(self.sources) + EDGES_PER_CALL
         squaring = self._product_cost * min(math.log2(steps) + 1, 20)
-        if squaring > budget or steps * step_cost < squaring:
-            return chains._by_steps(rewards, gamma, steps, int(budget / step_cost))
-        return chains._by_squaring(rewards, steps)
+        try:
+            total, term, left = chains._by_steps(rewards, gamma, steps, self._patience(squaring, budget))
+        except TooSlow:
+            if squaring > budget:
+                raise
+            return chains._by_squaring(rewards, steps)
+        return total + term * (left if gamma == 1 else (1 - gamma**left) / (1 - gamma))
 
     def rates(self, budget: float) -> Values:
         """The long-run reward per step from each node."""
-        if 20 * self._product_cost > budget:
-            raise TooSlow
+        squaring = 20 * self._product_cost
+        try:
+            return self._by_steps(self.rewards, 1.0, 2**62, self._patience(squaring, budget))[1]
+        except TooSlow:
+            if squaring > budget:
+                raise
         # Staying put half of the time changes no long-run share, and lets periodic chains settle.
         power = (self._dense(self.probabilities) + np.eye(self._width)) / 2
         for _ in range(64):
@@ -120,23 +130,40 @@ class Chains:
             if steps % 2:
                 total = block + power @ total
             block, power = block + power @ block, power @ power
-            power[power < 1e-100] = 0  # Numbers that underflow are slow to multiply.
+            power[power < 1e-50] = 0  # Numbers that underflow are slow to multiply.
             steps //= 2
         return (block if steps else total)[self.run, self._place, 0]
 
-    def _by_steps(self, rewards: Values, gamma: float, steps: int, most: int) -> Values:
-        """Add one term after another, until each is γ times the last."""
-        total, term = np.zeros(self.size), rewards
-        for done in range(1, min(steps, most) + 1):
+    def _by_steps(
+        self, rewards: Values, gamma: float, steps: int, budget: float
+    ) -> tuple[Values, Values, int]:
+        """Add up terms until each is γ times the last. Returns their sum, the next one, and how many are left."""
+        step, cost = self._stepper()
+        total, term, nothing = np.zeros(self.size), rewards, 4 * EPS * largest(rewards)
+        for done in range(1, int(budget / cost) + 1):
             total += term
-            old, term = term, np.bincount(self.sources, self.probabilities * term[self.targets], self.size)
-            if done % 16 == 0 and largest(term - gamma * old) <= 4 * EPS * largest(rewards):
-                left = steps - done
-                term[abs(term) < 1e-11 * largest(rewards)] = 0  # These are dying away, not settled.
-                return total + term * (left if gamma == 1 else (1 - gamma**left) / (1 - gamma))
-        if steps > most:
-            raise TooSlow
-        return total
+            old, term = term, step(term)
+            if done % 8 == 0 or done == steps:
+                alive = abs(term) > nothing
+                if done == steps or (abs(term - gamma * old) <= 1e-13 * abs(term))[alive].all():
+                    return total, term * alive, steps - done
+        raise TooSlow
+
+    def _patience(self, squaring: float, budget: float) -> float:
+        """How much to spend on steps before squaring. Large products use threads, which a busy machine stalls."""
+        return min(squaring / 4 if self._width <= 64 else 4 * squaring, budget)
+
+    def _stepper(self) -> tuple[Callable[[Values], Values], float]:
+        """Multiplication by P, and its cost."""
+        sources, targets, size = self.sources, self.targets, self.size
+        if len(sources) < 20_000:  # Too few to repay importing SciPy.
+            cost = len(sources) + EDGES_PER_CALL
+            return lambda term: np.bincount(sources, self.probabilities * term[targets], size), cost
+        from scipy import sparse
+
+        pointers = sources.searchsorted(np.arange(size + 1))
+        P = sparse.csr_array((self.probabilities, targets, pointers), shape=(size, size))
+        return P.dot, len(sources) / 4 + EDGES_PER_CALL
 
     @cached_property
     def _place(self) -> Indices:
@@ -164,6 +191,8 @@ class Chains:
 
 def _closure(nodes: Mask, sources: Indices, targets: Indices) -> Mask:
     """`nodes` and all that they lead to."""
+    if nodes.all():
+        return nodes
     order = np.argsort(sources, kind="stable")
     pointers = np.concatenate([[0], np.bincount(sources, minlength=len(nodes)).cumsum()])
     found, frontier = nodes.copy(), np.flatnonzero(nodes)

@@ -9,6 +9,7 @@ from tdlab.planning.dynamics import EPS, Dynamics, Indices, Values, largest
 from tdlab.planning.watch import Watch
 from tdlab.threads import in_parallel, split_rows
 
+LEAST_FALL = 2.0**-8
 TIE = 64 * EPS  # Of actions this close, relative to their value, the first is taken.
 
 
@@ -29,9 +30,11 @@ def certify(dynamics: Dynamics, values: Values, watch: Watch) -> Answer:
     if dynamics.gamma < 1:
         return _by_contraction(dynamics, values)
     gaps, errors = advantages(dynamics, values)
-    choices = policies.that_ends(dynamics, dynamics.greedy(gaps, TIE * abs(values)).choices)
+    choices = policies.that_ends(
+        dynamics, dynamics.first_above(gaps, dynamics.best(gaps) - TIE * abs(values))
+    )
     try:
-        return Answer(values, choices, _by_steps(dynamics, values, gaps, errors, choices, watch))
+        return Answer(values, choices, _by_steps(dynamics, gaps, errors, choices, watch, values))
     except policies.Endless:  # The values are still too rough to tell a losing loop from a winning one.
         return Answer(values, choices, np.inf)
 
@@ -40,8 +43,8 @@ def _by_contraction(dynamics: Dynamics, values: Values) -> Answer:
     """MacQueen's bounds: v* - Tv lies between the least and the greatest of (Tv - v) γ / (1 - γ)."""
     gamma = dynamics.gamma
     q, new, choices = dynamics.backup(values)
-    if len(q) <= 50_000:
-        choices = dynamics.greedy(q, TIE * abs(new)).choices
+    if not dynamics.large:
+        choices = dynamics.first_above(q, new - TIE * abs(new))
     change = new - values
     low, high = change.min() * gamma / (1 - gamma), change.max() * gamma / (1 - gamma)
     shift = 0.0 if dynamics.terminal.any() else (low + high) / 2
@@ -79,20 +82,25 @@ def _residual(gaps: Values, errors: Values, choices: Indices) -> float:
 
 
 def _by_steps(
-    dynamics: Dynamics, values: Values, gaps: Values, errors: Values, choices: Indices, watch: Watch
+    dynamics: Dynamics,
+    gaps: Values,
+    errors: Values,
+    choices: Indices,
+    watch: Watch,
+    values: Values | None = None,
 ) -> float:
-    """At γ=1, errors add up over the steps of an episode, so bound those.
+    """Errors add up over the steps of an episode, so bound their sum, τ, in units of the residual ε.
 
-    Find τ that falls in expectation by 1 along each chosen row, and by advantage / ε along every other.
-    Then v + ετ is no less than its own backup, so no policy earns more. And the chosen policy ends within
-    τ steps on average, so it earns at least v - ετ.
+    In expectation, τ must fall by advantage / ε along each row, and along a chosen row by its loss / ε and by
+    more than nothing. Then v + ετ is no less than its own backup, so no policy earns more. And the chosen policy
+    ends its episodes, and earns at least v - ετ. Given `values`, a quicker and looser τ is tried first.
     """
     residual = _residual(gaps, errors, choices)
     if residual == 0:
         return 0.0
     live = ~dynamics.terminal.repeat(dynamics.counts)
     falls = np.maximum(gaps + errors, -1e100 * residual) / residual
-    falls[choices] = 1
+    falls[choices] = np.maximum((abs(gaps[choices]) + errors[choices]) / residual, LEAST_FALL)
     falls[~live] = 0
     timed = dynamics.paying(falls, 2 * EPS * abs(falls))
 
@@ -101,9 +109,13 @@ def _by_steps(
 
     # Where every step costs, the values themselves measure the time left.
     cost = -dynamics.rewards[live].max(initial=-np.inf)
-    if cost > 1e-3 * -dynamics.rewards[choices].min() > 0 and proves(steps := values * (-1.5 / cost)):
+    costly = cost > 1e-3 * -dynamics.rewards[choices].min() > 0
+    if values is not None and costly and proves(steps := values * (-1.5 / cost)):
         return residual * float(steps.max())
-    steps = auto.optimise(dynamics.paying(falls + live / 2), 0.25, watch)
+    try:
+        steps = auto.optimise(dynamics.paying(falls + LEAST_FALL * live), LEAST_FALL / 2, watch)
+    except policies.Endless as loop:  # It is as good as the chosen policy, within the residual.
+        raise policies.Endless(loop.row, gains=False) from None
     return residual * float(steps.max()) if proves(steps) else np.inf
 
 
@@ -124,8 +136,7 @@ def refine(dynamics: Dynamics, rough: Answer, watch: Watch) -> Answer:
         floor = max(errors[choices].max(), EPS * policies.noise(dynamics, values))
         if (at_floor := residual <= 100 * floor) and largest(correction) <= 1e-3 * largest(values):
             break
-    if dynamics.gamma < 1:
-        bound = residual / (1 - dynamics.gamma)
-    else:
-        bound = _by_steps(dynamics, values, gaps, errors, choices, watch)
+    bound = residual / (1 - dynamics.gamma) if dynamics.gamma < 1 else np.inf
+    if dynamics.terminal.any():
+        bound = min(bound, _by_steps(dynamics, gaps, errors, choices, watch))
     return Answer(values, choices, bound + EPS * largest(values), at_floor=at_floor and bound < np.inf)

@@ -19,7 +19,8 @@ Mask = NDArray[np.bool_]
 EPS = 2.0**-52
 SMALL = 20_000  # Up to this many entries, a solve is over before compiled code could be loaded.
 DENSE = 40_000  # Up to this many cells, a dense matrix is quicker than a sparse one.
-BLOCK = 2**18  # The entries that one thread takes at a time.
+FEW_STATES = 1000  # And up to this many states.
+BLOCK = 2**19  # The entries that one thread takes at a time.
 
 
 class Backup(NamedTuple):
@@ -55,6 +56,16 @@ class Dynamics:
         """How many rows each state has."""
         return self.first[1:] - self.first[:-1]
 
+    @cached_property
+    def width(self) -> int:
+        """How many rows each state has, or 0 if they differ."""
+        return int(self.counts[0]) if (self.counts == self.counts[0]).all() else 0
+
+    @cached_property
+    def longest(self) -> int:
+        """The most entries in a row."""
+        return self.size if self.full else int(self.lengths.max())
+
     @property
     def lengths(self) -> Indices:
         return self.pointers[1:] - self.pointers[:-1]
@@ -67,7 +78,7 @@ class Dynamics:
     @cached_property
     def rounding(self) -> float:
         """A bound on the relative error of an expectation over one row, its own sum's error included."""
-        return (2 * int(self.lengths.max()) + 6) * EPS + self.inherited_rounding
+        return (2 * self.longest + 6) * EPS + self.inherited_rounding
 
     @cached_property
     def full(self) -> bool:
@@ -77,10 +88,14 @@ class Dynamics:
             and (self.successors.reshape(-1, self.size) == np.arange(self.size, dtype=np.int32)).all()
         )
 
+    @property
+    def small(self) -> bool:
+        return len(self.successors) <= SMALL and self.size <= FEW_STATES
+
     @cached_property
     def large(self) -> bool:
         """Whether sweeps are worth compiling."""
-        return len(self.successors) > SMALL and not self.full
+        return not self.small and not self.full
 
     @cached_property
     def matrix(self) -> Any:
@@ -115,38 +130,41 @@ class Dynamics:
         return self.rewards + self.gamma * (self.matrix @ values)
 
     def best(self, q: Values) -> Values:
-        return np.maximum.reduceat(q, self.first[:-1])
+        return self.greedy(q).values if self.width else np.maximum.reduceat(q, self.first[:-1])
 
-    def first_where(self, rows: Mask) -> Indices:
-        """Each state's first row among `rows`, of which it must have one."""
-        found = np.flatnonzero(rows)
+    def greedy(self, q: Values, tie: float = 0.0) -> Backup:
+        """Each state's best q, and its first row that is within the share `tie` of that."""
+        if self.width and not tie:
+            choices = self.first[:-1] + q.reshape(-1, self.width).argmax(axis=1).astype(self.first.dtype)
+            return Backup(q, q.take(choices), choices)
+        best = self.best(q)
+        return Backup(q, best, self.first_above(q, best - tie * abs(best) if tie else best))
+
+    def first_above(self, q: Values, bars: Values) -> Indices:
+        """Each state's first row whose q reaches its bar. It must have one."""
+        (found,) = (~(q < bars.repeat(self.counts))).nonzero()
         return found[found.searchsorted(self.first[:-1])].astype(self.first.dtype)
 
-    def greedy(self, q: Values, margin: Values | float = 0.0) -> Backup:
-        """Each state's best q, and its first row within `margin` of that."""
-        best = self.best(q)
-        return Backup(q, best, self.first_where(~(q < (best - margin).repeat(self.counts))))
-
-    def backup(self, values: Values, earlier: tuple[Values, Backup] | None = None) -> Backup:
-        """One sweep of value iteration.
-
-        Given earlier values and their backup, which is used up, rows that cannot have become best may be
-        passed over. Their q is then only an upper bound.
-        """
+    def backup(self, values: Values) -> Backup:
+        """One sweep of value iteration."""
         if not self.large:
             return self.greedy(self.q(values))
-        if earlier is None:
-            rise, q, choices = np.inf, np.zeros(len(self.rewards)), self.first[:-1].copy()
-        else:
-            rise, q, choices = self.gamma * (values - earlier[0]).max(), earlier[1].q, earlier[1].choices
-        best, improve = np.empty(self.size), loops.compiled(loops.improve)
-        arguments = self.arrays, self.gamma, values, rise, q, best, unsigned(choices)
-        in_parallel(lambda block: improve(*arguments, block.start, block.stop), self.blocks)
+        return self._improve(values, np.empty(self.size), self.blocks)
+
+    def backup_in_place(self, values: Values) -> Backup:
+        """The same, but each state's new value overwrites its old one, for the states that follow."""
+        return self._improve(values, values, [slice(0, self.size)])
+
+    def _improve(self, values: Values, best: Values, blocks: list[slice]) -> Backup:
+        q, choices = np.empty(len(self.rewards)), np.empty_like(self.first[:-1])
+        improve = loops.compiled(loops.improve, len(self.successors) > 500)
+        arguments = self.arrays, self.gamma, values, q, best, unsigned(choices)
+        in_parallel(lambda block: improve(*arguments, block.start, block.stop), blocks)
         return Backup(q, best, choices)
 
     def follow(self, values: Values, choices: Indices, in_place: bool = False) -> Values:
         """One sweep of policy evaluation."""
-        if not (self.large or in_place):
+        if not (in_place or self.large):
             return self.q(values)[choices]
         new = values if in_place else np.empty(self.size)
         follow = loops.compiled(loops.follow, self.size > 100)
@@ -154,20 +172,6 @@ class Dynamics:
         blocks = [slice(0, self.size)] if in_place else self.blocks
         in_parallel(lambda block: follow(*arguments, block.start, block.stop), blocks)
         return new
-
-    def sweep_in_place(self, values: Values, backward: bool = False) -> Indices:
-        """One sweep of value iteration that overwrites `values`. Returns the rows that it chose."""
-        choices = np.empty_like(self.first[:-1])
-        sweep = loops.compiled(loops.sweep, len(self.successors) > 500)
-        sweep(self.arrays, self.gamma, values, unsigned(choices), backward)
-        return choices
-
-    def q_in_place(self, values: Values) -> Values:
-        """q for one state after another, each overwriting its value for those that follow."""
-        q, choices = np.zeros(len(self.rewards)), unsigned(self.first[:-1].copy())
-        improve = loops.compiled(loops.improve, len(self.successors) > 500)
-        improve(self.arrays, self.gamma, values, np.inf, q, values, choices, 0, self.size)
-        return q
 
     def row_sums(self, entries: NDArray[Any], rows: slice = slice(None)) -> NDArray[Any]:
         """Add up `entries`, which belong to `rows`, by row. For a mask, that is whether any is set."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab.planning import loops
-from tdlab.planning.dynamics import SMALL, Dynamics, Indices, Mask, for_loops, unsigned
+from tdlab.planning.dynamics import Dynamics, Indices, Mask, for_loops, unsigned
 
 
 class Search(NamedTuple):
@@ -19,7 +19,7 @@ class Graph:
 
     def __init__(self, dynamics: Dynamics) -> None:
         self.dynamics, self.owner = dynamics, dynamics.owner
-        self._large = len(dynamics.successors) > SMALL
+        self._large = not dynamics.small
         starts, rows = (
             np.zeros(dynamics.size + 2, dynamics.pointers.dtype),
             np.empty_like(dynamics.successors),

@@ -7,7 +7,7 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.planning.bounds import TIE
-from tdlab.planning.dynamics import EPS, Backup, Indices, Layout, Values, largest
+from tdlab.planning.dynamics import EPS, Indices, Layout, Values, largest
 from tdlab.planning.watch import Watch
 
 
@@ -32,7 +32,9 @@ def backward_induction(
     error = bound = 0.0
     for t in reversed(range(horizon)):
         if policy is None:
-            backup = dynamics.backup(V[t + 1]) if dynamics.large else _first_of_ties(layout, V[t + 1])
+            backup = (
+                dynamics.backup(V[t + 1]) if dynamics.large else dynamics.greedy(dynamics.q(V[t + 1]), TIE)
+            )
             q, V[t], actions[t] = backup.q, backup.values, layout.actions(backup.choices)
             added = EPS * largest(V[t])
         else:
@@ -46,8 +48,3 @@ def backward_induction(
     if not np.isfinite(V).all():
         raise ValueError("the values are too large for floating point: scale the rewards down")
     return Induction(V[:, :S], actions, q, float(bound))
-
-
-def _first_of_ties(layout: Layout, values: Values) -> Backup:
-    q = layout.dynamics.q(values)
-    return layout.dynamics.greedy(q, TIE * abs(layout.dynamics.best(q)))

@@ -29,38 +29,77 @@ def improve(
     model: tuple[Array, ...],
     gamma: float,
     values: Array,
-    rise: float,
     q: Array,
     best: Array,
     choices: Array,
     begin: int,
     end: int,
 ) -> None:
-    """Find each state's best row. A row that cannot win, even if its old q rose by `rise`, is passed over."""
+    """Find each row's q and each state's best row, in place if `best` is `values`."""
     first, pointers, successors, probabilities, rewards = model
     for s in range(np.uint64(begin), np.uint64(end)):
-        choice = choices[s]
-        bar = -np.inf
-        if rise < np.inf:
-            expected = 0.0
-            for i in range(pointers[choice], pointers[choice + 1]):
-                expected += probabilities[i] * values[successors[i]]
-            bar = rewards[choice] + gamma * expected
-            q[choice] = -np.inf
-        held = choice
+        top, choice = -np.inf, first[s]
         for row in range(first[s], first[s + 1]):
-            if q[row] + rise < bar:
-                q[row] += rise
-                continue
             expected = 0.0
             for i in range(pointers[row], pointers[row + 1]):
                 expected += probabilities[i] * values[successors[i]]
             q[row] = value = rewards[row] + gamma * expected
-            choice = row if value > bar else choice
-            bar = max(bar, value)
-        if q[held] == -np.inf:
-            q[held] = bar
-        best[s], choices[s] = bar, choice
+            choice = row if value > top else choice
+            top = max(top, value)
+        best[s], choices[s] = top, choice
+
+
+def challenge(
+    model: tuple[Array, ...],
+    gamma: float,
+    values: Array,
+    rise: float,
+    backup: tuple[Array, Array, Array],
+    room: Array,
+    begin: int,
+    end: int,
+) -> None:
+    """Replace the held choices by better rows, reading only those that could win if their q rose by `rise`.
+
+    `backup` holds an older bound on each q, the present q of each state's choice, and the choices.
+    """
+    first, pointers, successors, probabilities, rewards = model
+    q, best, choices = backup
+    # Listing the challengers first, without a branch, lets the processor fetch many of them at once.
+    listed = np.uint64(0)
+    for s in range(np.uint64(begin), np.uint64(end)):
+        bar, held = best[s], choices[s]
+        for row in range(first[s], first[s + 1]):
+            q[row] = bound = q[row] + rise
+            room[listed, 0], room[listed, 1] = s, row
+            listed += np.uint64((bound > bar) & (row != held))
+        q[held] = bar
+    for k in range(listed):
+        row = room[k, 1]
+        expected = 0.0
+        for i in range(pointers[row], pointers[row + 1]):
+            expected += probabilities[i] * values[successors[i]]
+        q[row] = rewards[row] + gamma * expected
+    for k in range(listed):
+        state, row = room[k, 0], room[k, 1]
+        choices[state] = row if q[row] > best[state] else choices[state]
+        best[state] = max(best[state], q[row])
+
+
+def copy_rows(model: tuple[Array, ...], choices: Array, held: Array, chain: tuple[Array, ...]) -> None:
+    """Bring each state's slot in `chain` from the row that it `held` to its choice, padded with zeros."""
+    _, pointers, successors, probabilities, rewards = model
+    _, slots, chain_successors, chain_probabilities, chain_rewards = chain
+    for s in range(len(choices)):
+        row = choices[s]
+        if row != held[s]:
+            held[s], chain_rewards[s] = row, rewards[row]
+            place = np.uint64(slots[s])
+            for i in range(pointers[row], pointers[row + 1]):
+                chain_successors[place], chain_probabilities[place] = successors[i], probabilities[i]
+                place += np.uint64(1)
+            for i in range(place, np.uint64(slots[s + 1])):
+                chain_probabilities[i] = 0.0
 
 
 def follow(

@@ -1,5 +1,6 @@
 """What `solve` and `evaluate` return."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -117,6 +118,12 @@ class Solution:
         from tdlab.plots.solution import plot_solution
 
         return plot_solution(self, ax)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `tdlab.load` reads."""
+        from tdlab.storage.files import save
+
+        save(self, path)
 
     def __repr__(self) -> str:
         headline = f"start value {self.start_value:.6g}" if self.gain is None else f"gain {self.gain:.6g}"

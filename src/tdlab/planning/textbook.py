@@ -40,7 +40,7 @@ def q_iteration(model: Dynamics, in_place: bool) -> Iterator[Sweep]:
     while True:
         _, V, policy = model.greedy(Q)
         yield Sweep(V, policy, Q)
-        Q = model.q_in_place(V.copy()) if in_place else model.q(V)
+        Q = model.backup_in_place(V.copy()).q if in_place else model.q(V)
 
 
 def policy_iteration(model: Dynamics, policy: Indices) -> Iterator[Sweep]:
@@ -66,7 +66,4 @@ def modified_policy_iteration(model: Dynamics, in_place: bool, evaluation_sweeps
 
 
 def _greedy_sweep(model: Dynamics, V: Values, in_place: bool) -> tuple[Values, Indices]:
-    if in_place:
-        V = V.copy()
-        return V, model.sweep_in_place(V)
-    return model.backup(V)[1:]
+    return (model.backup_in_place(V.copy()) if in_place else model.backup(V))[1:]

@@ -1,0 +1,89 @@
+"""Each route that the default method takes on models large enough to compile, against outside truth."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.optimize import linprog
+from scipy.sparse.linalg import spsolve
+
+import tdlab
+
+
+def transitions(successors, chances):
+    S, A, k = successors.shape
+    data = np.broadcast_to(chances, successors.shape).ravel()
+    return sparse.csr_array((data, (np.arange(S * A).repeat(k), successors.ravel())), shape=(S * A, S))
+
+
+def scattered(rng, S=1200):
+    return transitions(rng.integers(S, size=(S, 4, 5)), rng.dirichlet(np.ones(5), (S, 4))), -rng.random(
+        (S, 4)
+    )
+
+
+def lattice(rng, side=40):
+    cells = np.pad(rng.permutation(side**2).reshape(side, side), 1, mode="edge")
+    moves = np.empty((side**2, 4), int)
+    moves[cells[1:-1, 1:-1]] = np.dstack(
+        [cells[2:, 1:-1], cells[1:-1, 2:], cells[:-2, 1:-1], cells[1:-1, :-2]]
+    )
+    successors = np.dstack([moves, np.roll(moves, 1, 1), np.roll(moves, -1, 1)])
+    return transitions(successors, [0.8, 0.1, 0.1]), -1 - rng.random((side**2, 4))
+
+
+def line(rng, S=1500):
+    successors = np.clip(np.arange(S)[:, None, None] + np.array([[-1, 0, 1]] * 2), 0, S - 1)
+    return transitions(successors, [[0.6, 0.1, 0.3], [0.2, 0.2, 0.6]]), -rng.random((S, 2))
+
+
+def full(rng, S=100):
+    return sparse.csr_array(rng.dirichlet(np.ones(S), S * 3)), -rng.random((S, 3))
+
+
+@pytest.mark.parametrize("make", [scattered, lattice, line, full])
+@pytest.mark.parametrize(("gamma", "terminal"), [(0, []), (0.9, [0]), (0.9999, []), (0.999, [0]), (1, [0])])
+def test_no_action_improves_on_the_exact_values_of_the_policy(make, gamma, terminal):
+    P, R = make(np.random.default_rng(0))
+    model = tdlab.MDP(P, R, gamma=gamma, terminal=terminal)
+    solution, (S, A) = tdlab.solve(model), R.shape
+    P, R = model.P, model.rewards.ravel()
+    choices = np.arange(S) * A + solution.decisions
+    truth = spsolve((sparse.eye_array(S) - gamma * P[choices]).tocsc(), R[choices])
+    q = (R + gamma * (P @ truth)).reshape(S, A)
+    assert (q.max(axis=1) - truth).max() < 1e-7
+    assert solution.error_bound <= 1e-6
+    # The sparse solve has a rounding error of its own.
+    for found, true in (solution.v_table, truth), (solution.q_table, q):
+        np.testing.assert_allclose(found, true, atol=solution.error_bound, rtol=1e-11)
+    np.testing.assert_allclose(tdlab.evaluate(model, solution.policy).v_table, truth, atol=1e-6, rtol=1e-11)
+
+
+@pytest.mark.parametrize(("make", "size"), [(scattered, 250), (lattice, 18), (line, 60), (full, 40)])
+def test_average_reward_against_linear_programming(make, size):
+    P, R = make(np.random.default_rng(1), size)
+    S, A = R.shape
+    flow = sparse.vstack([sparse.kron(sparse.eye_array(S), np.ones((1, A))) - P.T, np.ones((1, S * A))])
+    best = -linprog(-R.ravel(), A_eq=flow, b_eq=np.arange(S + 1) == S).fun
+    assert tdlab.solve(tdlab.MDP(P, R, gamma=1), criterion="average").gain == pytest.approx(best, abs=1e-6)
+
+
+def test_a_long_fair_walk_at_gamma_one():
+    S = 5001
+    successors = np.clip(np.arange(S)[:, None, None] + np.array([[-1, 1], [0, 0]]), 0, S - 1)
+    R = np.zeros((S, 2))
+    R[-2, 0] = 0.5
+    solution = tdlab.solve(tdlab.MDP(transitions(successors, 0.5), R, gamma=1, terminal=[0, S - 1]))
+    assert abs(solution.v_table[:-1] - np.arange(S - 1) / (S - 1)).max() <= solution.error_bound <= 1e-6
+    assert not solution.decisions.any()
+
+
+def test_memory_follows_the_non_zeros():
+    P, R = scattered(np.random.default_rng(0), 100_000)
+    tdlab.solve(tdlab.MDP(P, R, gamma=0.9))
+    tracemalloc.start()
+    tdlab.solve(tdlab.MDP(P, R, gamma=0.9))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.5 * 12 * P.nnz
