@@ -92,7 +92,7 @@ def _sampled(
     budget = Budget(episodes, "episodes") if problem.time_limit else Budget(CONTINUING_STEPS, "steps")
     task, unknown = Task(problem), np.full(len(runs), np.nan)
     own_seed = int(run_keys(seed, range(1), "evaluation")[0])  # Not the streams that were learned from.
-    batch = follow(task, policy(task), runs, own_seed, budget, workers, progress=len(runs) > 1)
+    batch = follow(task, policy(task), runs, own_seed, budget, workers, len(runs) > 1, problem_seed=seed)
     curves = Curves(batch, budget)
     recorder: Any = batch.all.recorder
     if budget.unit == "steps":
