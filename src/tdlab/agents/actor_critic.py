@@ -1,0 +1,113 @@
+"""The actor-critic: one-step, with traces, and continuing (Sutton & Barto, sections 13.5 and 13.6)."""
+
+import math
+from typing import Any
+
+from tdlab import checks
+from tdlab.agents.policy_gradient import Normalizer, PolicyGradient, decayed
+from tdlab.agents.rule import Rule
+from tdlab.compiler.component import Floats, Mask
+from tdlab.problems.problem import Problem
+from tdlab.problems.simulator import blank
+from tdlab.task import Task
+from tdlab.values.traces import traced
+
+
+class ActorCritic(PolicyGradient):
+    """The critic learns state values by TD(λ), and its error δ tells the actor how good each action was.
+
+    δ = R − R̄ + γ v(S′) − v(S),   w ← w + α^w δ z^w,   θ ← θ + α^θ δ z^θ
+
+    Args:
+        lam: The decay λ of both traces. With 0 this is the one-step actor-critic.
+        average_reward: Seek the best reward per step, with γ = 1 and an estimate R̄ of it, in place of the
+            best discounted return. By default, on a continuing problem whose γ is 1.
+        beta: The step size of R̄.
+    """
+
+    name = "actor-critic"
+
+    lam: float = 0.9
+    average_reward: bool | None = None
+    beta: float = 0.001
+
+    def check(self) -> None:
+        self.keep("lam", checks.number("lam", self.lam, 0, 1))
+        self.keep("beta", checks.number("beta", self.beta, 0, 1))
+        if self.average_reward is not None:
+            self.keep("average_reward", checks.flag("average_reward", self.average_reward))
+
+    def seeks_average(self, problem: Problem) -> bool:
+        if self.average_reward is None:
+            return problem.continuing and problem.gamma == 1
+        return self.average_reward
+
+    def adapt(self, problem: Problem) -> Problem:
+        if self.seeks_average(problem):
+            if problem.model is not None and not problem.continuing:
+                raise ValueError(f"average_reward=True needs a continuing problem, and {problem.name}'s episodes end")
+        elif "beta" in self.changed_settings():
+            raise ValueError(f"beta={self.beta} is the step size of the average reward: add average_reward=True")
+        elif problem.continuing and problem.gamma == 1:
+            raise ValueError(f"{problem.name} never ends: give gamma= below 1, or use average_reward=True")
+        elif self.discount and problem.time_limit is None:
+            raise ValueError(f"discount=True would stop all learning on {problem.name}, which never ends")
+        return super().adapt(problem)
+
+    def rule(self, task: Task) -> Rule:
+        return ActorCriticRule(self, task)
+
+
+class ActorCriticRule(Rule):
+    def __init__(self, agent: ActorCritic, task: Task) -> None:
+        is_average = agent.seeks_average(task.problem)
+        self.gamma, self.beta = (1.0, agent.beta) if is_average else (task.gamma, 0.0)
+        self.lam, self.discount = agent.lam, self.gamma if agent.discount else 1.0
+        V = agent.state_values(task)
+        self.pi = agent.distribution(task)
+        self.V = traced(task, V, self.gamma * self.lam)
+        self.h = traced(task, V.encoder.value_function(task, self.pi.outputs), self.gamma * self.lam)
+        # A trace adds up the gradients of about 1 / (1 − γλ) steps, so the steps must be smaller.
+        share = math.sqrt(max(1 - self.lam, 0.01))
+        self.alpha_theta, self.alpha_w = agent.step_sizes(task, V, policy=share / 2, values=share)
+        self.normalizer = Normalizer(agent.normalize)
+        self.S, self.A = 0, blank(task.problem.actions)
+        self.gamma_t = 1.0  # The book's I.
+        self.average_reward = 0.0
+
+    def begin(self, observation: Any, mask: Mask) -> Any:
+        self.V.clear()
+        self.h.clear()
+        self.gamma_t = 1.0
+        return self.act(self.V.encode(observation), mask)
+
+    def act(self, S: int, mask: Mask) -> Any:
+        self.pi.at(self.h.values(S), mask)
+        self.S, self.A = S, self.pi.sample()
+        return self.pi.bounded(self.A)
+
+    def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> Any:
+        V, h, S = self.V, self.h, self.S
+        S_next = V.encode(observation)
+        old = V.value(S, 0)
+        target = R - self.average_reward + (0.0 if terminated else self.gamma * V.value(S_next, 0))
+        delta = target - old
+        self.average_reward += self.beta * delta
+
+        score = self.pi.score(self.A)
+        for i in range(len(score)):
+            score[i] *= self.gamma_t
+        V.decay(self.gamma * self.lam)
+        V.accumulate(S, 0, 1.0)
+        h.decay(self.gamma * self.lam)
+        h.accumulate_all(S, score)
+
+        alpha_w = self.alpha_w.visit(S, 0)
+        V.move(alpha_w * delta)
+        h.move(self.alpha_theta.visit(S, 0) * self.normalizer.scaled(delta))
+        V.report(S, 0, old, target, alpha_w)
+        self.gamma_t = decayed(self.gamma_t, self.discount)
+        return self.pi.bounded(self.A) if terminated or truncated else self.act(S_next, mask)
+
+    def weights(self) -> dict[str, Floats]:
+        return {"policy": self.h.w, "V": self.V.w}

@@ -1,0 +1,140 @@
+"""Policies π(a | s, θ) that are differentiable in θ (Sutton & Barto, sections 13.1 and 13.7)."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.exploration import softmax
+from tdlab.compiler.component import Component, Floats, Mask, fixed
+from tdlab.compiler.functions import clip
+from tdlab.compiler.members import all_finite
+from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.problems.spaces import Continuous
+from tdlab.task import Task
+
+# How far σ may shrink and grow from its first value, as logarithms. At zero the score would be infinite.
+NARROWEST, WIDEST = math.log(1e-3), math.log(10.0)
+
+
+class Distribution(Component):
+    """Turns the outputs h(s, θ) of any value function into a distribution of actions.
+
+    By the chain rule ∇ln π(A | s, θ) = Σᵢ score(A)[i] ∇hᵢ(s, θ), so it need not know the representation.
+    """
+
+    def __init__(self, task: Task, outputs: int) -> None:
+        self.random, self.clock, self.outputs = task.random, task.clock, outputs
+        self.scores = fixed(np.zeros(outputs))
+
+    def at(self, h: Floats, mask: Mask) -> None:
+        """Become the distribution of the state that has these outputs and allowed actions."""
+        raise NotImplementedError
+
+    def sample(self) -> Any:
+        raise NotImplementedError
+
+    def mode(self, mask: Mask) -> Any:
+        """The most likely action."""
+        raise NotImplementedError
+
+    def score(self, A: Any) -> Floats:
+        """∂ln π(A) / ∂h"""
+        raise NotImplementedError
+
+    def bounded(self, A: Any) -> Any:
+        """The action as the problem receives it."""
+        return A
+
+    def expect_finite(self, h: Floats) -> None:
+        if not all_finite(h):
+            self.clock.last_error = np.nan  # The loop stops the run, as diverged.
+
+
+class SoftmaxDistribution(Distribution):
+    """π(a) is in proportion to exp(offset[a] + h[a]), among the allowed actions."""
+
+    def __init__(self, task: Task, initial_policy: Sequence[float] | None) -> None:
+        super().__init__(task, task.action_count)
+        self.offset = fixed(log_odds(initial_policy, task.action_count))
+        self.preferences = fixed(np.zeros(self.outputs))
+        self.pi = fixed(np.zeros(self.outputs))
+
+    def at(self, h: Floats, mask: Mask) -> None:
+        self.expect_finite(h)
+        for a in range(len(self.pi)):
+            self.preferences[a] = self.offset[a] + h[a]
+        softmax(self.preferences, mask, 1.0, self.pi)
+
+    def sample(self) -> int:
+        return self.random.choice(self.pi)
+
+    def mode(self, mask: Mask) -> int:
+        return draw_at_least(self.preferences, mask, maximum(self.preferences, mask), 0)
+
+    def score(self, A: int) -> Floats:
+        for a in range(len(self.pi)):
+            self.scores[a] = (a == A) - self.pi[a]
+        return self.scores
+
+
+def log_odds(initial_policy: Sequence[float] | None, actions: int) -> Floats:
+    """The preferences of the first policy."""
+    return np.zeros(actions) if initial_policy is None else np.log(initial_policy)
+
+
+class GaussianDistribution(Distribution):
+    """Each of an action's n numbers is normal, with μ = centre + h[d] and σ = spread × exp(h[n + d])."""
+
+    def __init__(self, task: Task, sigma: float, learn_sigma: bool, natural: bool) -> None:
+        n, actions = task.action_count, task.problem.actions
+        assert isinstance(actions, Continuous)
+        super().__init__(task, 2 * n)
+        centre, spread = first_gaussian(actions, sigma)
+        self.centre, self.spread = fixed(centre), fixed(spread)
+        self.low = fixed(np.maximum(actions.low, -sys.float_info.max))
+        self.high = fixed(np.minimum(actions.high, sys.float_info.max))
+        self.learn_sigma, self.natural = learn_sigma, natural
+        self.mu, self.sigma, self.log_ratio = fixed(np.zeros(n)), fixed(np.zeros(n)), fixed(np.zeros(n))
+        self.drawn, self.taken = fixed(np.zeros(n)), fixed(np.zeros(n))
+
+    def at(self, h: Floats, mask: Mask) -> None:
+        self.expect_finite(h)
+        n = len(self.mu)
+        for d in range(n):
+            self.mu[d], self.log_ratio[d] = self.centre[d] + h[d], h[n + d]
+            self.sigma[d] = self.spread[d] * math.exp(clip(h[n + d], NARROWEST, WIDEST))
+
+    def sample(self) -> Floats:
+        for d in range(len(self.mu)):
+            self.drawn[d] = self.mu[d] + self.sigma[d] * self.random.normal()
+        return self.drawn
+
+    def mode(self, mask: Mask) -> Floats:
+        return self.mu
+
+    def score(self, A: Floats) -> Floats:
+        """`A` is as it was drawn: clipping it is part of the problem, and so leaves the gradient unbiased."""
+        n = len(self.mu)
+        for d in range(n):
+            deviation = (A[d] - self.mu[d]) / self.sigma[d]
+            for_mu, for_sigma = deviation / self.sigma[d], deviation * deviation - 1
+            if self.natural:  # Divided by the Fisher information, a step depends on neither σ nor the units.
+                for_mu, for_sigma = deviation * self.sigma[d], for_sigma / 2
+            self.scores[d], self.scores[n + d] = for_mu, for_sigma * self.learn_sigma
+        return self.scores
+
+    def bounded(self, A: Floats) -> Floats:
+        for d in range(len(self.mu)):
+            self.taken[d] = clip(A[d], self.low[d], self.high[d])
+        return self.taken
+
+
+def first_gaussian(actions: Continuous, sigma: float) -> tuple[Floats, Floats]:
+    """μ and σ where h is zero. An unbounded number counts as one whose range is 2 wide, around 0 if it may be."""
+    low = np.where(np.isfinite(actions.low), actions.low, np.minimum(actions.high - 2, -1))
+    high = np.where(np.isfinite(actions.high), actions.high, np.maximum(low + 2, 1))
+    half_range = np.where(np.isfinite(actions.high - actions.low) & (high > low), (high - low) / 2, 1.0)
+    return (low + high) / 2, sigma * half_range
