@@ -63,10 +63,10 @@ class ActorCriticRule(Rule):
         is_average = agent.seeks_average(task.problem)
         self.gamma, self.beta = (1.0, agent.beta) if is_average else (task.gamma, 0.0)
         self.lam, self.discount = agent.lam, self.gamma if agent.discount else 1.0
-        V = agent.state_values(task)
+        encoder = agent.representation(task.problem).encoder(task)
         self.pi = agent.distribution(task)
-        self.V = traced(task, V, self.gamma * self.lam)
-        self.h = traced(task, V.encoder.value_function(task, self.pi.outputs), self.gamma * self.lam)
+        h, V = encoder.value_function(task, self.pi.outputs), encoder.value_function(task, 1, agent.initial)
+        self.h, self.V = traced(task, h, self.gamma * self.lam), traced(task, V, self.gamma * self.lam)
         # A trace adds up the gradients of about 1 / (1 − γλ) steps, so the steps must be smaller.
         share = math.sqrt(max(1 - self.lam, 0.01))
         self.alpha_theta, self.alpha_w = agent.step_sizes(task, V, policy=share / 2, values=share)

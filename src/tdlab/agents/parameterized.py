@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from tdlab.agents.exploration import softmax
 from tdlab.compiler.component import Component, Floats, Mask, fixed
 from tdlab.compiler.functions import clip
 from tdlab.compiler.members import all_finite
-from tdlab.compiler.rows import draw_at_least, maximum
 from tdlab.problems.spaces import Continuous
 from tdlab.task import Task
 
@@ -36,10 +34,6 @@ class Distribution(Component):
     def sample(self) -> Any:
         raise NotImplementedError
 
-    def mode(self, mask: Mask) -> Any:
-        """The most likely action."""
-        raise NotImplementedError
-
     def score(self, A: Any) -> Floats:
         """∂ln π(A) / ∂h"""
         raise NotImplementedError
@@ -54,25 +48,18 @@ class Distribution(Component):
 
 
 class SoftmaxDistribution(Distribution):
-    """π(a) is in proportion to exp(offset[a] + h[a]), among the allowed actions."""
+    """π(a) is in proportion to exp(h[a]), among the allowed actions."""
 
-    def __init__(self, task: Task, initial_policy: Sequence[float] | None) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__(task, task.action_count)
-        self.offset = fixed(log_odds(initial_policy, task.action_count))
-        self.preferences = fixed(np.zeros(self.outputs))
         self.pi = fixed(np.zeros(self.outputs))
 
     def at(self, h: Floats, mask: Mask) -> None:
         self.expect_finite(h)
-        for a in range(len(self.pi)):
-            self.preferences[a] = self.offset[a] + h[a]
-        softmax(self.preferences, mask, 1.0, self.pi)
+        softmax(h, mask, 1.0, self.pi)
 
     def sample(self) -> int:
         return self.random.choice(self.pi)
-
-    def mode(self, mask: Mask) -> int:
-        return draw_at_least(self.preferences, mask, maximum(self.preferences, mask), 0)
 
     def score(self, A: int) -> Floats:
         for a in range(len(self.pi)):
@@ -80,40 +67,31 @@ class SoftmaxDistribution(Distribution):
         return self.scores
 
 
-def log_odds(initial_policy: Sequence[float] | None, actions: int) -> Floats:
-    """The preferences of the first policy."""
-    return np.zeros(actions) if initial_policy is None else np.log(initial_policy)
-
-
 class GaussianDistribution(Distribution):
     """Each of an action's n numbers is normal, with μ = centre + h[d] and σ = spread × exp(h[n + d])."""
 
-    def __init__(self, task: Task, sigma: float, learn_sigma: bool, natural: bool) -> None:
+    def __init__(self, task: Task, centre: Floats, spread: Floats, learn_sigma: bool = False, natural: bool = False) -> None:
         n, actions = task.action_count, task.problem.actions
         assert isinstance(actions, Continuous)
         super().__init__(task, 2 * n)
-        centre, spread = first_gaussian(actions, sigma)
         self.centre, self.spread = fixed(centre), fixed(spread)
         self.low = fixed(np.maximum(actions.low, -sys.float_info.max))
         self.high = fixed(np.minimum(actions.high, sys.float_info.max))
         self.learn_sigma, self.natural = learn_sigma, natural
-        self.mu, self.sigma, self.log_ratio = fixed(np.zeros(n)), fixed(np.zeros(n)), fixed(np.zeros(n))
+        self.mu, self.sigma = fixed(np.zeros(n)), fixed(np.zeros(n))
         self.drawn, self.taken = fixed(np.zeros(n)), fixed(np.zeros(n))
 
     def at(self, h: Floats, mask: Mask) -> None:
         self.expect_finite(h)
         n = len(self.mu)
         for d in range(n):
-            self.mu[d], self.log_ratio[d] = self.centre[d] + h[d], h[n + d]
+            self.mu[d] = self.centre[d] + h[d]
             self.sigma[d] = self.spread[d] * math.exp(clip(h[n + d], NARROWEST, WIDEST))
 
     def sample(self) -> Floats:
         for d in range(len(self.mu)):
             self.drawn[d] = self.mu[d] + self.sigma[d] * self.random.normal()
         return self.drawn
-
-    def mode(self, mask: Mask) -> Floats:
-        return self.mu
 
     def score(self, A: Floats) -> Floats:
         """`A` is as it was drawn: clipping it is part of the problem, and so leaves the gradient unbiased."""

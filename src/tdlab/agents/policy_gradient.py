@@ -1,15 +1,12 @@
 """What REINFORCE and the actor-critic share: their settings, and the scale of their errors."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from tdlab import checks
 from tdlab.agents.agent import Agent
 from tdlab.agents.learned import Learned
-from tdlab.agents.parameterized import Distribution, GaussianDistribution, SoftmaxDistribution
+from tdlab.agents.parameterized import Distribution, GaussianDistribution, SoftmaxDistribution, first_gaussian
 from tdlab.agents.schedules import Rate, Schedule, checked_rate, rate
 from tdlab.agents.stochastic import LearnedGaussian, LearnedSoftmax
 from tdlab.compiler.component import Component
@@ -36,7 +33,6 @@ class PolicyGradient(Agent):
             one `alpha` suits any units of reward and action.
         discount: Weigh the update of time t by γ^t. That is the true gradient of the start's discounted value,
             but it learns next to nothing late in a long episode.
-        initial_policy: The probability of each discrete action before learning. By default they are equal.
         sigma: A Gaussian's first standard deviation, as a share of half of the action's range.
         learn_sigma: Whether the standard deviation is learned too.
     """
@@ -44,7 +40,6 @@ class PolicyGradient(Agent):
     value_alpha: float | Schedule | None = None
     normalize: bool = True
     discount: bool = False
-    initial_policy: Sequence[float] | None = None
     sigma: float = 0.5
     learn_sigma: bool = True
 
@@ -54,24 +49,11 @@ class PolicyGradient(Agent):
         for name in ("normalize", "discount", "learn_sigma"):
             self.keep(name, checks.flag(name, getattr(self, name)))
         self.keep("sigma", checks.number("sigma", self.sigma, 1e-9, 1e9))
-        if self.initial_policy is not None:
-            given = np.ravel(self.initial_policy).tolist()
-            shares = tuple(checks.number("a probability in initial_policy", p, 0, 1, above=True) for p in given)
-            if not math.isclose(sum(shares), 1, abs_tol=1e-6):
-                raise ValueError(f"initial_policy={shares} must sum to 1, not {sum(shares):g}")
-            self.keep("initial_policy", shares)
 
     def adapt(self, problem: Problem) -> Problem:
-        is_discrete = isinstance(problem.actions, Finite)
-        for name in ("sigma", "learn_sigma") if is_discrete else ("initial_policy",):
-            if name in self.changed_settings():
-                kind = "continuous" if is_discrete else "discrete"
-                raise ValueError(f"{name} is for {kind} actions, unlike {problem.name}'s: leave it out")
-        if self.initial_policy is not None and len(self.initial_policy) != len(problem.actions):
-            raise ValueError(
-                f"initial_policy={self.initial_policy} must have one probability for each of "
-                f"{problem.name}'s {len(problem.actions)} actions"
-            )
+        for name in ("sigma", "learn_sigma"):
+            if name in self.changed_settings() and isinstance(problem.actions, Finite):
+                raise ValueError(f"{name} is for continuous actions, unlike {problem.name}'s: leave it out")
         return problem
 
     def representation(self, problem: Problem) -> Features:
@@ -82,8 +64,8 @@ class PolicyGradient(Agent):
 
     def distribution(self, task: Task) -> Distribution:
         if isinstance(task.problem.actions, Finite):
-            return SoftmaxDistribution(task, self.initial_policy)
-        return GaussianDistribution(task, self.sigma, self.learn_sigma, natural=self.normalize)
+            return SoftmaxDistribution(task)
+        return GaussianDistribution(task, *first_gaussian(task.problem.actions, self.sigma), self.learn_sigma, natural=self.normalize)
 
     def step_sizes(self, task: Task, V: ValueFunction, policy: float, values: float) -> tuple[Rate, Rate]:
         """α^θ and α^w. Where one is not given, it is this share of the representation's usual step size."""
@@ -96,7 +78,7 @@ class PolicyGradient(Agent):
     def learned(self, problem: Problem, weights: dict[str, Any]) -> Learned:
         features = self.representation(problem)
         if isinstance(problem.actions, Finite):
-            return LearnedSoftmax(problem, features, weights, self.initial_policy)
+            return LearnedSoftmax(problem, features, weights)
         return LearnedGaussian(problem, features, weights, self.sigma)
 
 

@@ -50,12 +50,13 @@ class Reinforce(PolicyGradient):
 
 class ReinforceRule(Rule):
     def __init__(self, agent: Reinforce, task: Task) -> None:
-        self.V = agent.state_values(task, remember=WHOLE_EPISODE)
+        encoder = agent.representation(task.problem).encoder(task, remember=WHOLE_EPISODE)
         self.pi = agent.distribution(task)
-        self.h = self.V.encoder.value_function(task, self.pi.outputs)
+        self.h = encoder.value_function(task, self.pi.outputs)
+        self.V = encoder.value_function(task, 1, agent.initial) if agent.baseline else self.h  # Then unused.
         self.alpha_theta, self.alpha_w = agent.step_sizes(task, self.V, policy=0.3, values=0.3)
         self.normalizer = Normalizer(agent.normalize)
-        self.gamma, self.has_baseline = task.gamma, agent.baseline
+        self.gamma, self.has_baseline = task.gamma, fixed(agent.baseline)
         self.discount = task.gamma if agent.discount else 1.0
         # The episode: S, A and the allowed actions of time t are in row t, and so are R(t+1) and later G(t).
         n, is_discrete = task.action_count, isinstance(task.problem.actions, Finite)
@@ -65,9 +66,9 @@ class ReinforceRule(Rule):
         self.T = 0
 
     def begin(self, observation: Any, mask: Mask) -> Any:
-        self.V.encoder.forget()
+        self.h.encoder.forget()
         self.T = 0
-        return self.act(self.V.encode(observation), mask)
+        return self.act(self.h.encode(observation), mask)
 
     def act(self, S: int, mask: Mask) -> Any:
         self.pi.at(self.h.values(S), mask)
@@ -80,7 +81,7 @@ class ReinforceRule(Rule):
     def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> Any:
         self.returns[self.T] = R
         self.T += 1
-        S = self.V.encode(observation)
+        S = self.h.encode(observation)
         if terminated or truncated:
             self.learn(self.V.value(S, 0) if truncated and self.has_baseline else 0.0)
             return self.pi.bounded(self.actions[0])
@@ -107,4 +108,4 @@ class ReinforceRule(Rule):
             gamma_t = decayed(gamma_t, self.discount)
 
     def weights(self) -> dict[str, Floats]:
-        return {"policy": self.h.w} | ({"V": self.V.w} if np.all(self.has_baseline) else {})
+        return {"policy": self.h.w} | ({"V": self.V.w} if self.has_baseline else {})

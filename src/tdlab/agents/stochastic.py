@@ -3,23 +3,20 @@
 import copy
 import functools
 import zlib
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from tdlab.agents.actors import Actor
+from tdlab.agents.actors import Actor, GreedyActor
+from tdlab.agents.exploration import softmax
 from tdlab.agents.learned import Learned, LearnedPolicy
 from tdlab.agents.parameterized import (
     NARROWEST,
     WIDEST,
-    Distribution,
     GaussianDistribution,
-    SoftmaxDistribution,
     first_gaussian,
-    log_odds,
 )
-from tdlab.compiler.component import Floats, Mask, fixed
+from tdlab.compiler.component import Floats, Mask
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Continuous, Finite
 from tdlab.task import Task
@@ -50,18 +47,8 @@ class LearnedStochastic(Learned):
 
 
 class LearnedSoftmax(LearnedStochastic):
-    def __init__(
-        self,
-        problem: Problem,
-        features: Features,
-        weights: dict[str, Floats],
-        initial_policy: Sequence[float] | None,
-    ) -> None:
-        super().__init__(problem, features, weights)
-        self.initial_policy = initial_policy
-
     def preferences(self, observations: np.ndarray | None, mask: Mask | None) -> Floats:
-        h = self.evaluate("policy", observations) + log_odds(self.initial_policy, len(self.problem.actions))
+        h = self.evaluate("policy", observations)
         for allowed in (self.allowed(observations), mask):
             h = h if allowed is None else np.where(allowed, h, -np.inf)
         return h
@@ -80,8 +67,7 @@ class LearnedSoftmax(LearnedStochastic):
         return self.actions() if self.is_greedy else self.probabilities()
 
     def actor(self, task: Task) -> Actor:
-        distribution = SoftmaxDistribution(task, self.initial_policy)
-        return SoftmaxActor(task, self.function("policy"), distribution, self.is_greedy)
+        return (GreedyActor if self.is_greedy else SoftmaxActor)(task, self.function("policy"))
 
 
 class LearnedGaussian(LearnedStochastic):
@@ -89,7 +75,9 @@ class LearnedGaussian(LearnedStochastic):
         super().__init__(problem, features, weights)
         assert isinstance(problem.actions, Continuous)
         self.box, self.sigma = problem.actions, sigma
-        self.centre, self.spread = first_gaussian(self.box, sigma)
+
+    def first(self) -> tuple[Floats, Floats]:
+        return first_gaussian(self.box, 0.0 if self.is_greedy else self.sigma)
 
     def outputs(self, name: str) -> int:
         return 1 if name == "V" else 2 * len(self.box)
@@ -97,8 +85,8 @@ class LearnedGaussian(LearnedStochastic):
     def gaussians(self, observations: np.ndarray | None) -> tuple[Floats, Floats]:
         """μ and σ, each as (runs, observations, numbers in an action)."""
         h, n = self.evaluate("policy", observations), len(self.box)
-        spread = 0.0 if self.is_greedy else self.spread
-        return self.centre + h[..., :n], spread * np.exp(h[..., n:].clip(NARROWEST, WIDEST))
+        centre, spread = self.first()
+        return centre + h[..., :n], spread * np.exp(h[..., n:].clip(NARROWEST, WIDEST))
 
     def actions(self, observations: np.ndarray | None = None, mask: Mask | None = None) -> np.ndarray:
         return self.gaussians(observations)[0].clip(self.box.low, self.box.high)
@@ -109,9 +97,7 @@ class LearnedGaussian(LearnedStochastic):
         )
 
     def actor(self, task: Task) -> Actor:
-        distribution = GaussianDistribution(task, self.sigma, False, False)
-        distribution.centre, distribution.spread = fixed(self.centre), fixed(self.spread)
-        return DistributionActor(task, self.function("policy"), distribution, self.is_greedy)
+        return GaussianActor(task, self)
 
 
 class StochasticPolicy(LearnedPolicy):
@@ -148,23 +134,22 @@ class StochasticPolicy(LearnedPolicy):
         return f"<{kind} policy learned on {self.learned.problem.name}>"
 
 
-class DistributionActor(Actor):
-    def __init__(self, task: Task, h: ValueFunction, distribution: Distribution, is_greedy: bool) -> None:
+class SoftmaxActor(Actor):
+    def __init__(self, task: Task, h: ValueFunction) -> None:
         super().__init__(task)
-        self.h, self.distribution, self.is_greedy = h, distribution, is_greedy
-
-    def act(self, observation: Any, mask: Mask) -> Any:
-        pi = self.distribution
-        pi.at(self.h.values(self.h.encode(observation)), mask)
-        return pi.bounded(pi.mode(mask) if self.is_greedy else pi.sample())
-
-
-class SoftmaxActor(DistributionActor):
-    distribution: SoftmaxDistribution
+        self.h = h
 
     def probabilities(self, observation: Any, mask: Mask) -> Floats:
-        self.distribution.at(self.h.values(self.h.encode(observation)), mask)
-        best = self.distribution.mode(mask)
-        for a in range(len(self.pi)):
-            self.pi[a] = (a == best) * 1.0 if self.is_greedy else self.distribution.pi[a]
+        softmax(self.h.values(self.h.encode(observation)), mask, 1.0, self.pi)
         return self.pi
+
+
+class GaussianActor(Actor):
+    def __init__(self, task: Task, learned: LearnedGaussian) -> None:
+        super().__init__(task)
+        self.h = learned.function("policy")
+        self.gaussian = GaussianDistribution(task, *learned.first())
+
+    def act(self, observation: Any, mask: Mask) -> Floats:
+        self.gaussian.at(self.h.values(self.h.encode(observation)), mask)
+        return self.gaussian.bounded(self.gaussian.sample())
