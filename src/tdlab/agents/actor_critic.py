@@ -1,6 +1,5 @@
 """The actor-critic: one-step, with traces, and continuing (Sutton & Barto, sections 13.5 and 13.6)."""
 
-import math
 from typing import Any
 
 from tdlab import checks
@@ -27,7 +26,7 @@ class ActorCritic(PolicyGradient):
 
     name = "actor-critic"
 
-    lam: float = 0.9
+    lam: float = 0.8
     average_reward: bool | None = None
     beta: float = 0.001
 
@@ -67,9 +66,9 @@ class ActorCriticRule(Rule):
         self.pi = agent.distribution(task)
         h, V = encoder.value_function(task, self.pi.outputs), encoder.value_function(task, 1, agent.initial)
         self.h, self.V = traced(task, h, self.gamma * self.lam), traced(task, V, self.gamma * self.lam)
-        # A trace adds up the gradients of about 1 / (1 − γλ) steps, so the steps must be smaller.
-        share = math.sqrt(max(1 - self.lam, 0.01))
-        self.alpha_theta, self.alpha_w = agent.step_sizes(task, V, policy=share / 2, values=share)
+        # A trace adds up the gradients of about 1 / (1 − λ) steps, so the steps must be smaller.
+        share = min(max(3 * (1 - self.lam), 0.03), 1)
+        self.alpha_theta, self.alpha_w = agent.step_sizes(task, V, policy=share, values=share)
         self.normalizer = Normalizer(agent.normalize)
         self.S, self.A = 0, blank(task.problem.actions)
         self.gamma_t = 1.0  # The book's I.

@@ -15,6 +15,7 @@ from tdlab.task import Task
 
 # How far σ may shrink and grow from its first value, as logarithms. At zero the score would be infinite.
 NARROWEST, WIDEST = math.log(1e-3), math.log(10.0)
+SIGMA_PACE = 0.1  # A fifth of the natural step, so that σ does not shrink before μ has found its place.
 
 
 class Distribution(Component):
@@ -100,7 +101,7 @@ class GaussianDistribution(Distribution):
             deviation = (A[d] - self.mu[d]) / self.sigma[d]
             for_mu, for_sigma = deviation / self.sigma[d], deviation * deviation - 1
             if self.natural:  # Divided by the Fisher information, a step depends on neither σ nor the units.
-                for_mu, for_sigma = deviation * self.sigma[d], for_sigma / 2
+                for_mu, for_sigma = deviation * self.sigma[d], for_sigma * SIGMA_PACE
             self.scores[d], self.scores[n + d] = for_mu, for_sigma * self.learn_sigma
         return self.scores
 
