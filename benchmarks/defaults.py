@@ -46,7 +46,9 @@ def measure(agent, problem, steps, target, options):
         scores[run] = mean_return(problem, policy, options.episodes, options.seed + run)
     median = np.median(scores)
     print(f"{agent} on {problem}, {steps:,} steps: median {median:.1f}, target {target}", end=", ")
-    print(f"{'met' if median >= target else 'MISSED'}; {np.sum(scores >= target)} of {options.runs} runs reach it")
+    print(
+        f"{'met' if median >= target else 'MISSED'}; {np.sum(scores >= target)} of {options.runs} runs reach it"
+    )
     print("   ", *(f"{score:.0f}" for score in np.sort(scores)), flush=True)
     return median >= target
 
@@ -76,14 +78,18 @@ def main():
     parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--episodes", type=int, default=30, help="scored episodes for each run")
     parser.add_argument("--seed", type=int, default=1000)
-    parser.add_argument("--greedy", action="store_true", help="score stochastic policies by their likeliest action")
+    parser.add_argument(
+        "--greedy", action="store_true", help="score stochastic policies by their likeliest action"
+    )
     parser.add_argument("--speed", action="store_true")
     options = parser.parse_args()
     if options.speed:
         return compare_speed()
     chosen = [target for target in TARGETS if set(options.names) <= {target[0], target[2]}]
     if not chosen:
-        parser.error(f"no target matches {options.names}: name from {sorted({t[k] for t in TARGETS for k in (0, 2)})}")
+        parser.error(
+            f"no target matches {options.names}: name from {sorted({t[k] for t in TARGETS for k in (0, 2)})}"
+        )
     sys.exit(not all([measure(make(), *rest, options) for _, make, *rest in chosen]))  # noqa: C419  Measure all.
 
 

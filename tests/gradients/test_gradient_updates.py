@@ -16,7 +16,9 @@ BOOK = {"normalize": False, "discount": True}
 
 
 def box_problem(low, high, gamma=1.0):
-    return Problem("box", Finite(range(4)), Continuous(np.array(low, float), np.array(high, float)), gamma, None)
+    return Problem(
+        "box", Finite(range(4)), Continuous(np.array(low, float), np.array(high, float)), gamma, None
+    )
 
 
 @pytest.mark.parametrize(("discount", "weight"), [(True, 0.9**10), (False, 1.0)])

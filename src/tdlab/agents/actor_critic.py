@@ -44,9 +44,13 @@ class ActorCritic(PolicyGradient):
     def adapt(self, problem: Problem) -> Problem:
         if self.seeks_average(problem):
             if problem.model is not None and not problem.continuing:
-                raise ValueError(f"average_reward=True needs a continuing problem, and {problem.name}'s episodes end")
+                raise ValueError(
+                    f"average_reward=True needs a continuing problem, and {problem.name}'s episodes end"
+                )
         elif "beta" in self.changed_settings():
-            raise ValueError(f"beta={self.beta} is the step size of the average reward: add average_reward=True")
+            raise ValueError(
+                f"beta={self.beta} is the step size of the average reward: add average_reward=True"
+            )
         elif problem.continuing and problem.gamma == 1:
             raise ValueError(f"{problem.name} never ends: give gamma= below 1, or use average_reward=True")
         elif self.discount and problem.time_limit is None:

@@ -71,7 +71,9 @@ class SoftmaxDistribution(Distribution):
 class GaussianDistribution(Distribution):
     """Each of an action's n numbers is normal, with μ = centre + h[d] and σ = spread × exp(h[n + d])."""
 
-    def __init__(self, task: Task, centre: Floats, spread: Floats, learn_sigma: bool = False, natural: bool = False) -> None:
+    def __init__(
+        self, task: Task, centre: Floats, spread: Floats, learn_sigma: bool = False, natural: bool = False
+    ) -> None:
         n, actions = task.action_count, task.problem.actions
         assert isinstance(actions, Continuous)
         super().__init__(task, 2 * n)

@@ -17,7 +17,9 @@ from tdlab.task import Task
 from tdlab.values.function import Features, ValueFunction
 from tdlab.values.tiles import TileCoding
 
-TILES_IN_A_GRID = 1000  # The default features aim at this many. A policy needs less detail than action values.
+TILES_IN_A_GRID = (
+    1000  # The default features aim at this many. A policy needs less detail than action values.
+)
 RMS_MEMORY = 1000  # Errors that the running RMS averages over.
 
 
@@ -65,7 +67,9 @@ class PolicyGradient(Agent):
     def distribution(self, task: Task) -> Distribution:
         if isinstance(task.problem.actions, Finite):
             return SoftmaxDistribution(task)
-        return GaussianDistribution(task, *first_gaussian(task.problem.actions, self.sigma), self.learn_sigma, natural=self.normalize)
+        return GaussianDistribution(
+            task, *first_gaussian(task.problem.actions, self.sigma), self.learn_sigma, natural=self.normalize
+        )
 
     def step_sizes(self, task: Task, V: ValueFunction, policy: float, values: float) -> tuple[Rate, Rate]:
         """α^θ and α^w. Where one is not given, it is this share of the representation's usual step size."""

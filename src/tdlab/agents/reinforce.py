@@ -34,7 +34,9 @@ class Reinforce(PolicyGradient):
         self.keep("baseline", checks.flag("baseline", self.baseline))
         for name in ("value_alpha", "initial"):
             if name in self.changed_settings() and not self.baseline:
-                raise ValueError(f"{name}={getattr(self, name)} is a setting of the baseline: add baseline=True")
+                raise ValueError(
+                    f"{name}={getattr(self, name)} is a setting of the baseline: add baseline=True"
+                )
 
     def adapt(self, problem: Problem) -> Problem:
         if problem.time_limit is None:
@@ -54,7 +56,8 @@ class ReinforceRule(Rule):
         self.pi = agent.distribution(task)
         self.h = encoder.value_function(task, self.pi.outputs)
         self.V = encoder.value_function(task, 1, agent.initial) if agent.baseline else self.h  # Then unused.
-        self.alpha_theta, self.alpha_w = agent.step_sizes(task, self.V, policy=0.3, values=0.3)
+        share = 0.2 if agent.baseline else 0.03  # Whole returns are noisier than their errors.
+        self.alpha_theta, self.alpha_w = agent.step_sizes(task, self.V, policy=share, values=0.3)
         self.normalizer = Normalizer(agent.normalize)
         self.gamma, self.has_baseline = task.gamma, fixed(agent.baseline)
         self.discount = task.gamma if agent.discount else 1.0

@@ -71,7 +71,9 @@ class LearnedSoftmax(LearnedStochastic):
 
 
 class LearnedGaussian(LearnedStochastic):
-    def __init__(self, problem: Problem, features: Features, weights: dict[str, Floats], sigma: float) -> None:
+    def __init__(
+        self, problem: Problem, features: Features, weights: dict[str, Floats], sigma: float
+    ) -> None:
         super().__init__(problem, features, weights)
         assert isinstance(problem.actions, Continuous)
         self.box, self.sigma = problem.actions, sigma
@@ -125,7 +127,9 @@ class StochasticPolicy(LearnedPolicy):
     def gaussian(self, observation: Any) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each number in a continuous action, before it is clipped."""
         if not isinstance(self.learned, LearnedGaussian):
-            raise ValueError(f"{self.learned.problem.name}'s actions are discrete: use policy.probabilities(state)")
+            raise ValueError(
+                f"{self.learned.problem.name}'s actions are discrete: use policy.probabilities(state)"
+            )
         mu, sigma = self.learned.gaussians(self.learned.internal(observation))
         return mu[0, 0], sigma[0, 0]
 
