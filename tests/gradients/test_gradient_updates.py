@@ -121,7 +121,7 @@ def test_a_gaussians_step_is_the_gradient_of_its_log_density(kind):
     script.step(2, 1, terminated=True)
 
     def log_density(h):
-        return norm.logpdf(action, [0, 1] + h[:2], [5, 0.5] * np.exp(h[2:])).sum()
+        return norm.logpdf(action, np.add([0, 1], h[:2]), [5, 0.5] * np.exp(h[2:])).sum()
 
     gradient = [(log_density(h + nudge) - log_density(h - nudge)) / 2e-6 for nudge in 1e-6 * np.eye(4)]
     assert (script.rule.weights()["policy"][0] - h) / (0.01 * 2) == pytest.approx(gradient, rel=1e-5)
