@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from tdlab.cli.outputs import refuse_overwriting
+
 if TYPE_CHECKING:
     from tdlab.offline.results import Fit
 
@@ -26,17 +28,18 @@ def command(
     min_count: Annotated[int | None, Option(help="Avoid actions with fewer rows than this.")] = None,
     unknown_value: Annotated[float | None, Option(help="The worth of a state that no row leaves.")] = None,
     csv: Annotated[Path | None, Option(help="Write each state's action and value to this file.")] = None,
+    save: Annotated[Path | None, Option(help="Keep the policy in this file, for tdlab.load.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False,
 ) -> None:
     """Find values and a policy from logged transitions."""
     from tdlab.offline.fit import fit
 
-    for source in (log, Path(policy or log)):
-        if csv and csv.exists() and source.exists() and csv.samefile(source):
-            raise ValueError(f"--csv {csv} would overwrite the input: choose another name")
+    refuse_overwriting([log, Path(policy or log)], csv=csv, save=save)
     result = fit(log, method, gamma=gamma, policy=policy, min_count=min_count, unknown_value=unknown_value)
     if csv:
         result.to_csv(csv)
+    if save:
+        result.policy.save(save)
     if as_json:
         print(json.dumps(_described(result), allow_nan=False))
         return

@@ -23,6 +23,18 @@ from tdlab.progress import Progress
 log = logging.getLogger("tdlab")
 
 
+def _is_closed(executor: Any) -> bool:
+    if isinstance(executor, str):
+        return False
+    if hasattr(executor, "nthreads"):
+        return executor.status != "running"
+    try:
+        executor.submit(int).cancel()
+    except RuntimeError:
+        return True
+    return False
+
+
 @dataclass(frozen=True)
 class Execution:
     """Where and how work is done. None of it changes a result.
@@ -86,7 +98,9 @@ class Execution:
     def _work(self, dispatch: Dispatch) -> None:
         ledger, workers = dispatch.ledger, min(worker_count(self.workers), dispatch.ledger.backlog.runs)
         jobs, is_debugged = ledger.jobs, False
-        if self.executor is not None and not is_debugged:
+        # A study may run its best settings again long after the `with` block of its executor has ended.
+        if self.executor is not None and not is_debugged and not (self._sent and _is_closed(self.executor)):
+            self._sent.setdefault("anything", True)
             from tdlab.experiments.remote import remote_crew
 
             with contextlib.ExitStack() as stack:

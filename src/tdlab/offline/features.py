@@ -1,7 +1,6 @@
 """Feature matrices for the states of a log."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,13 +42,22 @@ def of_states(features: Any, log: Log) -> Matrix:
 def of_points(features: Any, log: Log, space: Continuous) -> Callable[[NDArray[np.float64]], Matrix]:
     """The function that gives x(s) for rows of points. By default, tile coding over the log's range."""
     features = TileCoding() if features is None else features
-    if isinstance(features, CoordinateFeatures):
-        return partial(_encode, features.encoder(Task(_problem(log, space)), remember=1))
-    if not callable(features):
+    if not (isinstance(features, CoordinateFeatures) or callable(features)):
         raise TypeError(
             f"for continuous states, features must be like TileCoding(), or a function, not {features!r:.60}"
         )
-    return partial(_call_at_points, features)
+    return PointFeatures(features, _problem(log, space))
+
+
+class PointFeatures:
+    """Gives x(s) for rows of points, and remembers its features so that a policy can be saved."""
+
+    def __init__(self, features: Any, problem: Problem) -> None:
+        self.features = features
+        self._encoder = None if callable(features) else features.encoder(Task(problem), remember=1)
+
+    def __call__(self, points: NDArray[np.float64]) -> Matrix:
+        return _encode(self._encoder, points) if self._encoder else _call_at_points(self.features, points)
 
 
 def _problem(log: Log, states: Space) -> Problem:

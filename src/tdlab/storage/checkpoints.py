@@ -29,7 +29,7 @@ ABANDONED_SECONDS = 3600
 
 
 def _problem_digest(problem: Problem) -> str:
-    facts = fields(problem, "name", "simulator", "model", "source", "no_model")
+    facts = fields(problem, "name", "simulator", "model", "source", "no_model", "action_sets")
     factory = problem.simulator().source if problem.stepped else None  # It may hold what no attribute shows.
     return digest([facts, dynamics(problem), factory])
 

@@ -45,6 +45,10 @@ class Writer:
             self.arrays[name], self.places[id(array)] = array, (array, name)
         return {"array": self.places[id(array)][1]}
 
+    def problem(self, written: dict[str, Any]) -> Any:
+        self.problems.append(written)
+        return len(self.problems) - 1
+
     def text(self, value: Any) -> str:
         return getattr(value, "__name__", None) or repr(value)
 
@@ -117,13 +121,14 @@ class Digester(Writer):
             self.places[id(array)] = array, [contents, array.dtype.str, array.shape]
         return {"array": self.places[id(array)][1]}
 
+    def problem(self, written: dict[str, Any]) -> Any:
+        return written
+
     def text(self, value: Any) -> str:
         return ""  # It may hold an address.
 
     def digest(self, value: Any) -> str:
-        first = len(self.problems)
-        document = self.value(value)
-        return hashlib.sha256(json.dumps([document, self.problems[first:]]).encode()).hexdigest()[:32]
+        return hashlib.sha256(json.dumps(self.value(value)).encode()).hexdigest()[:32]
 
 
 def digest(value: Any) -> str:

@@ -9,6 +9,7 @@ from tdlab import checks
 from tdlab.policy import StepPolicy
 from tdlab.problems.spaces import Finite
 from tdlab.storage.archive import PathLike
+from tdlab.storage.policies import action_chances
 from tdlab.tables.write import write_csv
 
 Columns = dict[str, Any]
@@ -65,7 +66,7 @@ def curves_to_pandas(results: Sequence[Any], labels: Sequence[str], by: str | No
     return data_frame(_labelled_columns(results, labels, by))
 
 
-def policy_to_csv(policy: Any, path: PathLike) -> None:
+def policy_columns(policy: Any) -> Columns:
     """A row for each state. A stochastic policy has one for each action that it may take, with its probability."""
     states, actions = policy.observations, policy.actions
     if not (isinstance(states, Finite) and isinstance(actions, Finite)):
@@ -76,13 +77,19 @@ def policy_to_csv(policy: Any, path: PathLike) -> None:
         before["step"], state = np.divmod(np.arange(policy.choices.size), len(states))
         action = policy.choices.ravel()
     else:
-        table = policy.table
+        table = action_chances(policy)
+        # One more action, which is no action, stands where a policy that was fitted to a log has no data.
+        table = np.column_stack([table, np.where(table.any(axis=1), 0, np.nan)])
         state, action = np.nonzero(table)
         if len(state) > len(states):
             after["probability"] = table[state, action]
-    state_labels, action_labels = list(states.labels), list(actions.labels)
+    state_labels, action_labels = list(states.labels), [*actions.labels, None]
     labelled = {
         "state": map(state_labels.__getitem__, state.tolist()),
         "action": map(action_labels.__getitem__, action.tolist()),
     }
-    write_csv(path, before | labelled | after)
+    return before | labelled | after
+
+
+def policy_to_csv(policy: Any, path: PathLike) -> None:
+    write_csv(path, policy_columns(policy))

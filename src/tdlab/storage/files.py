@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from tdlab.policy import Policy
+from tdlab.settings import Settings
 from tdlab.storage import archive
 from tdlab.storage.archive import PathLike, Refused
 from tdlab.storage.codec import Reader, Writer, fields
@@ -21,6 +22,11 @@ def save(thing: Any, path: PathLike, *, resumable: bool = True) -> None:
 
 def _written(writer: Writer, thing: Any, resumable: bool) -> dict[str, Any]:
     if isinstance(thing, Policy) and can_write(thing):
+        if hasattr(thing, "support") and not isinstance(thing.encode.features, Settings):  # type: ignore[attr-defined]
+            raise ValueError(
+                "this policy's features are your own function, which a file cannot hold: keep policy.weights, "
+                "or fit with features such as TileCoding()"
+            )
         return {"kind": "policy", "policy": write_policy(writer, thing)}
     if hasattr(thing, "decisions"):
         facts = writer.named(fields(thing, "problem"))

@@ -1,6 +1,7 @@
 """A problem in a file: its spaces and its model whole, and of its code only a name and a fingerprint."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from tdlab.problems.mdp import MDP
 from tdlab.problems.problem import Problem, _sampler
 from tdlab.problems.resolve import problem as named_problem
 from tdlab.problems.resolve import resolve
+from tdlab.problems.spaces import Finite
 from tdlab.storage.absent import holds_absent
 from tdlab.storage.codec import Reader, Writer, digest, fields
 from tdlab.storage.fingerprints import code_fingerprint
@@ -55,15 +57,27 @@ def dynamics(problem: Problem) -> dict[str, str]:
 def write_problem(writer: Writer, problem: Problem) -> int:
     """Return its place in the file's list of problems."""
     if id(problem) not in writer.places:
-        written = writer.named(fields(problem, "simulator", "model", "source", "shares_environment"))
+        written = writer.named(
+            fields(problem, "simulator", "model", "source", "shares_environment", "action_sets")
+        )
         written["source"] = writer.value(named_source(problem))
         written["dynamics"] = None if is_sampled(problem) else dynamics(problem)
         parts = MODEL_ARRAYS + MODEL_FACTS
         model = problem.model
         written["model"] = None if model is None else writer.named({p: getattr(model, p) for p in parts})
-        writer.places[id(problem)] = problem, len(writer.problems)
-        writer.problems.append(written)
+        written["action_sets"] = writer.value(_action_sets(problem))
+        writer.places[id(problem)] = problem, writer.problem(written)
     return writer.places[id(problem)][1]
+
+
+def _action_sets(problem: Problem) -> np.ndarray | bool | None:
+    """Of a problem without a model: a table where the states can be listed, and else only that there are some."""
+    sets = getattr(problem, "action_sets", None)
+    return sets and (sets(None) if isinstance(problem.observations, Finite) else True)
+
+
+def _listed_sets(table: np.ndarray, observations: np.ndarray | None) -> np.ndarray:
+    return table if observations is None else table[observations]
 
 
 def read_problem(reader: Reader, place: int) -> Problem:
@@ -74,11 +88,16 @@ def read_problem(reader: Reader, place: int) -> Problem:
         facts = reader.named(written)
         source = facts["source"]
         if known_as is None:
-            simulator = Problem.from_model(model).simulator
-            if len(facts["observations"]) != len(Problem.from_model(model).observations):
-                raise ValueError("the states are not those of the model")
+            sampled = Problem.from_model(model)
+            simulator: Any = sampled.simulator
+            if any(len(facts[name]) != len(getattr(sampled, name)) for name in ("observations", "actions")):
+                raise ValueError("the states or the actions are not those of the model")
         else:
             simulator = AbsentSimulator(facts["name"], source, known_as)
+        if (sets := facts.pop("action_sets")) is not None:
+            facts["action_sets"] = (
+                simulator.action_sets if sets is True else functools.partial(_listed_sets, sets)
+            )
         facts["source"] = source[0] if source and not source[1] else source
         reader.problems[place] = Problem(**facts, simulator=simulator, model=model)
     return reader.problems[place]
@@ -115,6 +134,9 @@ class AbsentSimulator:
     def __call__(self) -> Any:
         return self.found().simulator()
 
+    def action_sets(self, observations: np.ndarray) -> Any:
+        return self.found().action_sets(observations)  # type: ignore[misc]
+
     def found(self) -> Problem:
         name, settings = self.source or (self.name, {})
         if self._found is None and is_registered(name) and not holds_absent(settings):
@@ -128,6 +150,12 @@ class AbsentSimulator:
                 "as in tdlab.load(path, problem=...) or resume(problem=...), or with --problem"
             )
         return self._found
+
+
+def needs_code(problem: Problem) -> bool:
+    """Whether a file alone may not be enough to simulate the problem."""
+    source = named_source(problem)
+    return not (is_sampled(problem) or (source and _is_standard(source[0])))
 
 
 def _is_standard(name: str) -> bool:

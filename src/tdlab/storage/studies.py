@@ -5,24 +5,39 @@ from typing import Any
 
 from tdlab.storage.archive import Refused
 from tdlab.storage.codec import Reader, Writer, digest
-from tdlab.storage.problems import is_sampled, named_source
+from tdlab.storage.policies import names_code
+from tdlab.storage.problems import needs_code
 from tdlab.storage.results import read_result, write_result
+
+BASELINES = ("optimal_return", "random_return")
 
 
 def write_study(writer: Writer, study: Any, resumable: bool) -> dict[str, Any]:
-    problem = study.results[0].problem
-    if not (is_sampled(problem) or named_source(problem)):
-        # The table needs these scores, and they need code that the file will not hold.
-        for result in [*study.results, *study.fresh.values()]:
-            if result.has_policy and result.finished.any():
-                with contextlib.suppress(ValueError):  # The study itself came from such a file.
-                    result.greedy  # noqa: B018
+    if not any(result.interrupted for result in study.results):
+        _anticipate(study)
     return {
         "labels": [str(label) for label in study.labels],
         "command": study.command,
+        "baselines": writer.named({name: vars(study)[name] for name in BASELINES if name in vars(study)}),
         "results": [write_result(writer, r, resumable, f"results/{k}/") for k, r in enumerate(study.results)],
         "fresh": {str(k): write_result(writer, r, resumable, f"fresh/{k}/") for k, r in study.fresh.items()},
     }
+
+
+def _anticipate(study: Any) -> None:
+    """Work out now what the study's table and plots will want, if that takes code that the file cannot hold."""
+    from tdlab.experiments.study import FEW
+
+    agents = Writer().value([result.agent for result in study.results])
+    if not (needs_code(study.problem) or names_code(agents)):
+        return
+    with contextlib.suppress(ValueError):  # The study itself came from such a file, or has nothing to score.
+        study.notes()
+        if len(study.results) > FEW:
+            study.best()
+        for result in [*study.results, *study.fresh.values()]:
+            if result.has_policy:
+                result.greedy  # noqa: B018
 
 
 def read_study(reader: Reader, written: dict[str, Any], agents: Any = None) -> Any:
@@ -43,4 +58,7 @@ def read_study(reader: Reader, written: dict[str, Any], agents: Any = None) -> A
         raise Refused(f"agent={agent!r} is not one of this study's: its settings or its code differ")
     study = Study(results, written["labels"], Execution(keep=results[0].keep), written["command"])
     study.fresh.update({int(index): result(part) for index, part in written["fresh"].items()})
+    vars(study).update(
+        {name: reader.value(written["baselines"][name]) for name in BASELINES if name in written["baselines"]}
+    )
     return study

@@ -1,0 +1,68 @@
+"""`tdlab play`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import tdlab
+from tdlab import checks
+from tdlab.cli.outputs import refuse_overwriting
+from tdlab.cli.show import OwnAgents, Saved, as_study, opened
+
+
+def command(
+    file: Saved,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The GIF to write.  [default: FILE, ending in .gif]")
+    ] = None,
+    label: Annotated[
+        str | None, Option(help="Which agent of a study.  [default: the best greedy one]")
+    ] = None,
+    run: Annotated[int | None, Option(help="Whose policy.  [default: the median run's]")] = None,
+    steps: Annotated[int, Option(help="Stop after this many.")] = 500,
+    seed: int = 0,
+    problem: Annotated[
+        str | None, Option(help="The problem, if it is your own code or the file holds only a table.")
+    ] = None,
+    agents: OwnAgents = None,
+) -> None:
+    """Let a saved policy play one episode, and film it."""
+    from tdlab.plots.film import film
+    from tdlab.policy import Policy
+    from tdlab.problems.resolve import resolve
+
+    output = output or file.with_suffix(".gif")
+    if output.suffix.lower() != ".gif":
+        raise ValueError(f"--output {output} must end in .gif")
+    refuse_overwriting([file], output=output)
+    steps, seed = checks.whole("--steps", steps, high=100_000), checks.whole("--seed", seed, 0)
+    saved = opened(file, problem, agents)
+    if isinstance(saved, Policy):
+        if not hasattr(saved, "learned") and problem is None:
+            raise ValueError(f"{file} holds a policy and no problem: name one with --problem")
+        policy, who = saved, "The policy"
+        where = saved.learned.problem if hasattr(saved, "learned") else resolve(problem)
+    elif isinstance(saved, tdlab.Solution):
+        policy, where, who = saved.policy, saved.problem, "The solution's policy"
+    else:
+        policy, where, who = _chosen(as_study(saved), label, run)
+    print(f"{who} on {where.name}: {film(where, policy, output, steps, seed)}. Wrote {output}.")
+
+
+def _chosen(study: Any, label: str | None, run: int | None) -> tuple[Any, Any, str]:
+    import numpy as np
+
+    from tdlab.plots.kinds import typical_run
+
+    results = dict(zip(study.labels, study.results, strict=True))
+
+    def merit(name: str) -> float:
+        scores = results[name].greedy.returns if results[name].has_policy else np.zeros(0)
+        known = scores[~np.isnan(scores)]
+        return float(np.median(known)) if len(known) else -np.inf
+
+    label = max(results, key=merit) if label is None else checks.one_of("--label", label, results)
+    result = results[label]
+    run = typical_run(result, run)
+    return result.policies[run], result.problem, f"{label}, run {run},"
