@@ -93,7 +93,7 @@ class Ledger:
             return
         if self._checkpoint:
             self._checkpoint.store(piece.job, outcome)
-        self.backlog.note(piece.job, done)
+        self.backlog.note(piece.job, len(piece.runs), done.seconds)
         size = outcome.nbytes
         self._hold(piece.job, outcome)
         # How many episodes fit a budget of steps shows only now.

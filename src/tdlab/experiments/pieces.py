@@ -82,8 +82,8 @@ class Backlog:
             int | type, float
         ] = {}  # Seconds a run: of a job, and of the last of each kind of agent.
 
-    def note(self, job: int, done: Done) -> None:
-        self._paces[job] = self._paces[type(self._jobs[job].agent)] = done.seconds / len(done.outcome.runs)
+    def note(self, job: int, runs: int, seconds: float) -> None:
+        self._paces[job] = self._paces[type(self._jobs[job].agent)] = seconds / runs
 
     def give_back(self, pieces: Sequence[Piece]) -> None:
         self._pieces.extendleft(reversed(pieces))
