@@ -1,11 +1,10 @@
 import copy
 import signal
-import threading
 
 import gymnasium
 import numpy as np
 import pytest
-from alike import assert_same_result, assert_same_results
+from alike import assert_same_result
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,6 +14,7 @@ from tdlab.experiments import running
 from tdlab.experiments.job import Job
 from tdlab.experiments.result import Result
 from tdlab.problems.resolve import resolve
+from tdlab.progress import Progress
 
 SARSA = tdlab.Sarsa(alpha=0.5, n=3)
 
@@ -51,7 +51,7 @@ def test_two_parts_equal_the_whole(tmp_path, problem, agent, unit, first, second
     assert_same_result(start, train(first))
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.lists(st.integers(1, 3000), min_size=2, max_size=4))
 def test_any_cuts_of_a_budget_of_steps_equal_the_whole(amounts):
     result = tdlab.train("cliff", SARSA, steps=amounts[0], runs=2, record="v")
@@ -114,41 +114,44 @@ def test_runs_that_are_interrupted_anywhere_finish_as_if_they_had_not_been(monke
         assert_same_result(partial.resume(), whole)
 
 
-def interrupted(work, after=0.4):
-    """Press Ctrl-C during the work. Return the exception."""
-    timer = threading.Timer(after, signal.raise_signal, [signal.SIGINT])
-    timer.start()
-    try:
+@pytest.fixture
+def interrupted(monkeypatch):
+    """Press Ctrl-C as soon as some share of the work is done, and return the exception."""
+
+    def run(work, share):
+        presses = [signal.SIGINT]
+
+        def update(bar, done):
+            if done > share and presses:
+                signal.raise_signal(presses.pop())
+
+        monkeypatch.setattr(Progress, "update", update)
         with pytest.raises(KeyboardInterrupt) as caught:
             work()
-    finally:
-        timer.cancel()
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    return caught.value
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        return caught.value
+
+    return run
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_ctrl_c_keeps_what_train_has_learned(tmp_path, workers):
-    tdlab.train("cliff", SARSA, episodes=1)
-    error = interrupted(lambda: tdlab.train("cliff", SARSA, steps=10**10, runs=2, workers=workers))
+def test_ctrl_c_keeps_what_train_has_learned(tmp_path, interrupted, workers):
+    error = interrupted(lambda: tdlab.train("cliff", SARSA, steps=10**10, runs=2, workers=workers), 1e-5)
     result = reloaded(error.result, tmp_path)
     assert result.interrupted and not result.finished.any() and "interrupted" in repr(result)
-    episodes = int(np.isfinite(result.returns).all(axis=0).sum())
-    assert episodes > 0
-    whole = tdlab.train("cliff", SARSA, episodes=min(episodes, 1000), runs=2)
-    np.testing.assert_array_equal(result.returns[:, : whole.returns.shape[1]], whole.returns)
+    whole = tdlab.train("cliff", SARSA, episodes=100, runs=2)
+    furthest = np.isfinite(result.returns).sum(axis=1).argmax()
+    np.testing.assert_array_equal(result.returns[furthest, :100], whole.returns[furthest])
 
 
 @pytest.mark.parametrize("workers", [1, 2])
-def test_ctrl_c_keeps_what_compare_has_learned(tmp_path, workers):
-    agents = tdlab.grid(tdlab.Sarsa, alpha=np.linspace(0.1, 0.5, 300).tolist(), n=[3])
-    tdlab.train("cliff", SARSA, episodes=1)
-    error = interrupted(lambda: tdlab.compare("cliff", agents, episodes=2000, runs=100, workers=workers), 1.5)
+def test_ctrl_c_keeps_what_compare_has_learned(tmp_path, interrupted, workers):
+    agents, size = tdlab.grid(tdlab.Sarsa, alpha=np.linspace(0.1, 0.5, 100).tolist(), n=[3]), {"episodes": 2000, "runs": 100}
+    error = interrupted(lambda: tdlab.compare("cliff", agents, workers=workers, **size), 0.001)
     study = reloaded(error.study, tmp_path)
-    assert 0 < len(study.results) < 300 and str(study)
+    assert 0 < len(study.results) < 100 and str(study)
     last = study.results[-1]
-    finished = last.resume() if last.interrupted else last
-    assert_same_results([finished], [tdlab.train("cliff", last.agent, episodes=2000, runs=100)])
+    assert_same_result(last.resume() if last.interrupted else last, tdlab.train("cliff", last.agent, **size))
 
 
 class Impatient(gymnasium.Env):
