@@ -146,7 +146,10 @@ def test_ctrl_c_keeps_what_train_has_learned(tmp_path, interrupted, workers):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_keeps_what_compare_has_learned(tmp_path, interrupted, workers):
-    agents, size = tdlab.grid(tdlab.Sarsa, alpha=np.linspace(0.1, 0.5, 100).tolist(), n=[3]), {"episodes": 2000, "runs": 100}
+    agents, size = (
+        tdlab.grid(tdlab.Sarsa, alpha=np.linspace(0.1, 0.5, 100).tolist(), n=[3]),
+        {"episodes": 2000, "runs": 100},
+    )
     error = interrupted(lambda: tdlab.compare("cliff", agents, workers=workers, **size), 0.001)
     study = reloaded(error.study, tmp_path)
     assert 0 < len(study.results) < 100 and str(study)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import tdlab
+from tdlab.cli import compare, solve
 from tdlab.cli.agents import parse_agents
 from tdlab.cli.outputs import refuse_overwriting
 
@@ -48,14 +49,12 @@ def command(
         _show_policy(saved, csv)
     elif isinstance(saved, tdlab.Solution):
         _refuse("a solution", report=report, curves=curves)
-        _show_solution(saved, as_json, plot, csv)
+        solve.show(saved, as_json, csv, plot)
     else:
-        from tdlab.cli.compare import show
-
         study = as_study(saved)
         if not as_json:
             print(_origin(study), end="\n\n")
-        show(study, score, statistic, as_json, plot, report, csv, is_sweep=bool(study.fresh))
+        compare.show(study, score, statistic, as_json, plot, report, csv, is_sweep=bool(study.fresh))
         if curves:
             saved.to_csv(curves)
 
@@ -84,7 +83,7 @@ def as_study(saved: Any) -> Any:
         try:
             result.has_policy and result.greedy  # noqa: B018
         except ValueError:
-            result.greedy = Scores(*np.full((4, result.runs), np.nan), exact=False)  # type: ignore[call-arg, misc]
+            result.greedy = Scores(*np.full((4, result.runs), np.nan), exact=False)  # type: ignore[misc]
     return study
 
 
@@ -102,12 +101,6 @@ def _refuse(kind: str, **options: Any) -> None:
     for name, value in options.items():
         if value:
             raise ValueError(f"--{name} does not apply to {kind}, which is what this file holds")
-
-
-def _show_solution(solution: Any, as_json: bool, plot: Path | None, csv: Path | None) -> None:
-    from tdlab.cli.solve import show
-
-    show(solution, as_json, csv, plot)
 
 
 def _show_policy(policy: Any, csv: Path | None) -> None:

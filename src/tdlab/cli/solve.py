@@ -1,7 +1,7 @@
 """`tdlab solve`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -26,19 +26,24 @@ def command(
 ) -> None:
     """Compute the optimal values and policy of a finite problem, with a guaranteed error."""
     from tdlab.atomic import check_writable
-    from tdlab.planning import report
     from tdlab.planning.solve import solve
 
     for path in filter(None, (csv, plot, save)):
         check_writable(path)
     solution = solve(problem, gamma=gamma, method=method, tol=tol, horizon=horizon, criterion=criterion)
+    if save is not None:
+        solution.save(save)
+    show(solution, json, csv, plot)
+
+
+def show(solution: Any, json: bool, csv: Path | None, plot: Path | None) -> None:
+    from tdlab.planning import report
+
     print(report.as_json(solution) if json else report.as_text(solution))
     if csv is not None:
         from tdlab.tables.write import write_csv
 
         write_csv(csv, report.as_columns(solution))
-    if save is not None:
-        solution.save(save)
     if plot is not None:
         from tdlab import plots
 

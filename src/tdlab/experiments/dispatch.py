@@ -13,6 +13,7 @@ from tdlab.progress import Progress
 TICK_SECONDS = 0.1
 TRIAL_SECONDS = 0.3  # Long enough to tell how long the rest will take.
 SPREADING_SECONDS = 5.0  # Work that repays the start of new processes.
+DROPPED_SECONDS = 2.0  # A run that has had longer than this is finished here first.
 
 
 class WorthSpreading(Exception):
@@ -92,7 +93,7 @@ class Dispatch:
             (start, done_before), now = self._trial, time.monotonic()
             done = self.ledger.runs_done + under_way
             seconds_left = (now - start) * (self.ledger.runs_wanted - done) / max(done - done_before, 1e-9)
-            is_cheap_to_drop = now - self._submitted_at < SPREADING_SECONDS / 2
+            is_cheap_to_drop = now - self._submitted_at < max(DROPPED_SECONDS, seconds_left / 10)
             if now - start > TRIAL_SECONDS and seconds_left > SPREADING_SECONDS and is_cheap_to_drop:
                 raise WorthSpreading
 

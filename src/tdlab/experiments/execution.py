@@ -85,7 +85,7 @@ class Execution:
         ledger = None
         try:
             ledger = Ledger(jobs, runs, budget, self.keep, self.checkpoint, earlier)
-            name = jobs[0].agent if len(jobs) == 1 else f"{len(jobs):,} agents"
+            name = repr(jobs[0].agent) if len(jobs) == 1 else f"{len(jobs):,} agents"
             with Progress(f"{name} on {jobs[0].problem.name}", self.progress) as bar:
                 if ledger.backlog.runs:
                     self._work(Dispatch(ledger, bar))

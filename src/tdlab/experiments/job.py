@@ -14,12 +14,11 @@ from tdlab.agents.learned import Learned
 from tdlab.compiler.batch import Batch
 from tdlab.compiler.layout import Layout
 from tdlab.engine.driver import Budget, trim_logs
-from tdlab.engine.logs import Recorder
 from tdlab.engine.loop import Run
 from tdlab.engine.threads import Report
 from tdlab.experiments.interrupts import Abort
 from tdlab.experiments.outcome import Arrays, Outcome, grouped, padded, with_state, written
-from tdlab.experiments.recording import PER_STEP, SNAPSHOTS, StepRecorder, checked_names
+from tdlab.experiments.recording import PER_STEP, SNAPSHOTS, checked_names, default_record, step_recorder
 from tdlab.experiments.running import carry_out, checked_seed, new_runs, spacing
 from tdlab.problems.problem import Problem
 from tdlab.progress import Progress
@@ -42,11 +41,12 @@ class Job:
             mend = f"call it, as in {agent.__name__}()" if isinstance(agent, type) else "try tdlab.Sarsa()"
             raise TypeError(f"agent must be an agent's settings, not {agent!r}: {mend}")
         every = None if every is None else checks.whole("every", every)
-        return cls(problem, agent, checked_seed(seed), checked_names(record), every)
+        names = checked_names([*checked_names(record), *default_record(problem, agent)])
+        return cls(problem, agent, checked_seed(seed), names, every)
 
     def template(self) -> Run:
         task = Task(self.agent.adapt(self.problem))
-        recorder = StepRecorder(task.problem) if set(self.record) & set(PER_STEP) else Recorder()
+        recorder = step_recorder(task.problem, self.record)
         return Run(task, self.agent.rule(task), recorder, 1 + abs(self.agent.initial))
 
     def start(self, runs: range, budget: Budget, layout: Layout | None = None) -> Batch[Run]:

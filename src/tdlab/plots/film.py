@@ -69,9 +69,7 @@ def _episode(problem: Problem, policy: Any, steps: int, seed: int) -> Episode:
     return Episode(observations, written.actions, written.rewards, not run.episodes.truncated[0])
 
 
-def _rendered(
-    problem: Problem, policy: Any, steps: int, seed: int
-) -> tuple[list[Any], list[float], bool] | None:
+def _rendered(problem: Problem, policy: Any, steps: int, seed: int) -> tuple[list[Any], Any, bool] | None:
     """An episode as its Gymnasium environment draws it, if it can."""
     import gymnasium
 
@@ -101,9 +99,7 @@ def _rendered(
             return None
 
 
-def _stepped(
-    env: Any, problem: Problem, policy: Any, steps: int, seed: int
-) -> tuple[list[Any], list[float], bool]:
+def _stepped(env: Any, problem: Problem, policy: Any, steps: int, seed: int) -> tuple[list[Any], Any, bool]:
     observation, info = env.reset(seed=seed)
     frames, rewards, stride = [_picture(env.render())], [], 1
     for step in range(steps):

@@ -28,7 +28,7 @@ def fields(record: Any, *but: str) -> dict[str, Any]:
 
 
 def _public(name: str) -> Any:
-    return getattr(tdlab, name) if name in tdlab.__all__ else None
+    return getattr(tdlab, name) if name in vars(tdlab)["__all__"] else None
 
 
 class Writer:

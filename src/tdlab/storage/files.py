@@ -79,7 +79,9 @@ def _read(reader: Reader, kind: str, written: dict[str, Any], agent: Any) -> Any
     if kind == "solution":
         from tdlab.planning.solution import Solution
 
-        return Solution(**reader.named(written) | {"problem": read_problem(reader, written["problem"])})
+        facts = reader.named(written)
+        facts["problem"] = read_problem(reader, written["problem"])
+        return Solution(**facts)
 
     from tdlab.storage.results import read_result
     from tdlab.storage.studies import read_study

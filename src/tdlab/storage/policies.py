@@ -118,7 +118,9 @@ def read_learned(reader: Reader, written: dict[str, Any], problem: Problem, agen
 
     features, weights = reader.value(written["features"]), reader.named(written["weights"])
     with np.errstate(all="ignore"):
-        learned = Job(problem, agent, 0).learned(weights) if agent else Learned(problem, features, weights)
+        learned: Any = (
+            Job(problem, agent, 0).learned(weights) if agent else Learned(problem, features, weights)
+        )
     if not holds_absent(features):
         learned.features = features  # What was in force, whatever the agent's default has become.
     elif agent is None or holds_absent(agent):

@@ -32,7 +32,7 @@ def is_sampled(problem: Problem) -> bool:
 
 def named_source(problem: Problem) -> Source | None:
     """The built-in name or the Gymnasium id that the problem was made from, with its settings."""
-    source = (problem.source, {}) if isinstance(problem.source, str) else problem.source
+    source: Any = (problem.source, {}) if isinstance(problem.source, str) else problem.source
     return source if isinstance(source, tuple) and is_registered(source[0]) else None
 
 
