@@ -89,12 +89,23 @@ class Learned:
         )
 
     def allowed(self, observations: np.ndarray | None = None) -> Mask | None:
-        """The action sets, where the problem has them and they are known."""
+        """The action sets, where they are known: (observations, actions), or each run's where it noted them."""
+        if (sets := self.problem.action_sets) is not None:
+            return sets(observations) if callable(sets) else sets[self._rows(observations)]
+        if "allowed" in self.weights:
+            seen = self.weights["allowed"][:, self._rows(observations)] > 0
+            return seen | ~seen.any(axis=2, keepdims=True)
         model = self.problem.model
         if model is None or model.available is None:
             return None
         rows = self._rows(observations)
         return model.available[rows] | model.terminal[rows, None]
+
+    def require_masks(self, observations: np.ndarray | None, mend: str) -> None:
+        """Refuse to choose among actions that may not be allowed."""
+        seen = self.weights.get("allowed")
+        if self.problem.shows_masks and (seen is None or not seen[:, self._rows(observations)].any()):
+            raise ValueError(f"which actions {self.problem.name} allows in this state is not known: {mend}")
 
     def _rows(self, observations: np.ndarray | None) -> Any:
         return slice(len(self.problem.observations)) if observations is None else observations
@@ -108,18 +119,21 @@ class Learned:
         """Unavailable actions have the value −inf, and terminal states 0."""
         values = self.evaluate("Q", observations)
         if (allowed := self.allowed(observations)) is not None:
-            values[:, ~allowed] = -np.inf
+            np.copyto(values, -np.inf, where=~allowed)
         return self._zero_terminals(values, observations)
 
     def v(self, observations: np.ndarray | None = None) -> Floats:
         if "V" not in self.weights:
+            if not isinstance(self.problem.observations, Finite):
+                self.require_masks(observations, "take the greatest of q(state) among those that it allows")
             return self.q(observations).max(axis=2)
         return self._zero_terminals(self.evaluate("V", observations)[:, :, 0], observations)
 
     def actions(self, observations: np.ndarray | None = None, mask: Mask | None = None) -> np.ndarray:
         """Each run's greedy action in each observation: its index, or a vector."""
-        values = self.q(observations)
-        return (values if mask is None else np.where(mask, values, -np.inf)).argmax(axis=2)
+        if mask is None:
+            return self.q(observations).argmax(axis=2)
+        return np.where(mask, self.evaluate("Q", observations), -np.inf).argmax(axis=2)
 
     def probabilities(self, observations: np.ndarray | None = None, mask: Mask | None = None) -> Floats:
         """Each run's π(a | s), as (runs, observations, actions)."""
@@ -154,6 +168,8 @@ class LearnedPolicy(Policy):
         self.observations, self.actions = learned.problem.observations, learned.problem.actions
 
     def __call__(self, observation: Any, mask: Any = None) -> Any:
+        if mask is None and self.learned.problem.shows_masks:
+            self.learned.require_masks(self.learned.internal(observation), "pass mask=")
         if mask is None and isinstance(self.observations, Finite):
             action = self._choices[self.observations.index(observation)]
         else:

@@ -1,15 +1,17 @@
 """The state of many runs of one component, in arrays that both Python and compiled code can reach."""
 
 import copy
+import inspect
 import math
 from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 
 from tdlab.compiler.component import Component, Each, Fixed
-from tdlab.compiler.foreign import PythonCall
+from tdlab.compiler.foreign import PythonCall, is_own
 from tdlab.compiler.layout import CACHE_LINE, Layout
 from tdlab.compiler.lowering import BatchType
+from tdlab.compiler.plain import refuse_loss
 
 C = TypeVar("C", bound=Component)
 PAGE = 4096
@@ -161,9 +163,10 @@ class _View:
         if path in batch.arrays:
             return batch.arrays[path][index]
         if path in batch.layout.inside:
-            return batch.records[path][index]
+            value = batch.records[path][index]
+            return value.item() if path in batch.layout.plain and isinstance(index, int) else value
         if name not in vars(component):
-            found = getattr(type(component), name)
+            found = inspect.getattr_static(type(component), name)
             return found.__get__(self) if hasattr(found, "__get__") else found
         value = getattr(component, name)
         if isinstance(value, Component):
@@ -175,6 +178,8 @@ class _View:
     def __setattr__(self, name: str, value: Any) -> None:
         batch, _, index, prefix = self._place
         path = prefix + name
+        if not is_own(type(self._place[1])) and isinstance(index, int):
+            refuse_loss(name, getattr(self, name, None), value)
         if path in batch.arrays:
             batch.arrays[path][index] = value
         elif path in batch.layout.inside:

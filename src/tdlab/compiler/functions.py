@@ -1,25 +1,57 @@
 """The ways to compile a function."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import types
 from numba.core.typing.templates import infer_global
-from numba.extending import is_jitted
 
 from tdlab.compiler.cache import DiskCache
+from tdlab.compiler.debugging import explained, is_uncompiled
 from tdlab.compiler.inlining import call_template
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class Kernel:
+    """Numba's dispatcher, with the switch for running uncompiled and with readable errors."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self.function = function
+        self.compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        self.compiled._cache = DiskCache(function)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.compiled, name)  # So compiled code may call a kernel too.
+
+    def __reduce__(self) -> str:
+        return self.function.__qualname__
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        try:
+            if not is_uncompiled():
+                return self.compiled(*args, **keywords)
+            with np.errstate(all="ignore"):  # As in compiled code; the random streams wrap around on purpose.
+                return self.function(*args, **keywords)
+        except Exception as error:
+            failure = explained(error, args)
+        raise failure
+
+    def bound(self, *args: Any) -> Callable[[], Any]:
+        """This call, for repeating at the least cost. Pass what it raises through `explained`."""
+        self(*args)
+        if is_uncompiled():
+            return functools.partial(self, *args)
+        return functools.partial(self.compiled.get_overload(tuple(map(numba.typeof, args))), *args)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    if is_jitted(compiled):
-        compiled._cache = DiskCache(function)
-    return cast(Function, compiled)
+    return cast(Function, Kernel(function))
 
 
 def inline(function: Function) -> Function:
@@ -35,6 +67,12 @@ def outline(method: Function) -> Function:
     """Keep a method out of line, so that a rare path neither crowds the hot one nor compiles twice."""
     method.is_outlined = True  # type: ignore[attr-defined]
     return method
+
+
+def boundary(function: Function) -> Function:
+    """Mark a function that takes values from users' code. It checks indices, and frees arrays that it is given."""
+    function.is_boundary = True  # type: ignore[attr-defined]
+    return function
 
 
 @inline

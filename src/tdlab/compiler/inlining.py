@@ -12,13 +12,13 @@ from typing import Any
 from numba.core import compiler, ir, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import register_pass
-from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing import fold_arguments
 from numba.core.typing.templates import AbstractTemplate
 
 from tdlab.compiler.foreign import is_own
+from tdlab.compiler.mistakes import find_mistakes, pointing_at, refuse_rounding
 
 
 class _UnoptimisedLibrary(JITCodeLibrary):
@@ -49,21 +49,19 @@ class _TypeInference(NopythonTypeInference):
         state.targetctx.enable_nrt = counts_references
         for node, signature in list(state.calltypes.items()):
             if isinstance(node, ir.SetAttr):
-                _refuse_rounding(node, signature.args[1], state.typemap[node.value.name])
+                (owner, held), given = signature.args, state.typemap[node.value.name]
+                refuse_rounding(f"self.{node.attr}", held, given, node.loc)
+                if isinstance(held, types.Array) and not is_own(state.func_id.func):
+                    del state.calltypes[node]  # Without a cast: the lowering checks the shape, and copies.
+                    state.calltypes[node] = signature.replace(args=(owner, given))
             is_index = isinstance(node, ir.SetItem) or (isinstance(node, ir.Expr) and node.op == "getitem")
             if is_index and not counts_references and isinstance(signature.args[0], types.Array):
                 array, index, *value = signature.args
                 del state.calltypes[node]
                 state.calltypes[node] = signature.replace(args=(array, _unsigned(index), *value))
+        if not is_own(state.func_id.func):
+            find_mistakes(state)
         return True
-
-
-def _refuse_rounding(node: ir.SetAttr, held: Any, given: Any) -> None:
-    order = [types.Boolean, types.Integer, types.Float]
-    ranks = [next((k for k, kind in enumerate(order) if isinstance(t, kind)), None) for t in (held, given)]
-    if ranks[0] is not None and ranks[1] is not None and ranks[1] > ranks[0]:
-        example = ["False", "0", "0.0"][ranks[1]]
-        raise TypingError(f"self.{node.attr} would be rounded: start it as, say, {example}", loc=node.loc)
 
 
 class _Pipeline(compiler.CompilerBase):
@@ -76,19 +74,24 @@ class _Pipeline(compiler.CompilerBase):
         return [passes]
 
 
+# Users' functions come here as snapshots, so a changed one is a new key.
 _signatures: dict[tuple[Any, ...], Any] = {}
 
 
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.forceinline, flags.error_model = not hasattr(function, "is_outlined"), "numpy"
-    flags.nrt = flags.boundscheck = not is_own(function)
+    flags.forceinline = not hasattr(function, "is_outlined")
+    flags.error_model = "numpy" if is_own(function) else "python"
+    takes_list = any(isinstance(kind, types.List) for kind in arguments)
+    flags.nrt = not is_own(function) or hasattr(function, "is_boundary") or takes_list
+    flags.boundscheck = flags.nrt or any(getattr(kind, "serves_users", False) for kind in arguments[:1])
     typing, target = cpu_target.typing_context, cpu_target.target_context
     library = _UnoptimisedLibrary(target.codegen(), function.__qualname__)
-    compiled = compiler.compile_extra(
-        typing, target, function, arguments, None, flags, {}, library, _Pipeline
-    )
+    with pointing_at(function):
+        compiled = compiler.compile_extra(
+            typing, target, function, arguments, None, flags, {}, library, _Pipeline
+        )
     if not flags.forceinline:
         library.get_function(compiled.fndesc.llvm_func_name).add_function_attribute("noinline")
     target.insert_user_function(function, compiled.fndesc, [library])

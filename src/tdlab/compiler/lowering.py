@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba import from_dtype
 from numba.core import cgutils, types
+from numba.core.errors import LoweringError
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import (
@@ -32,7 +33,7 @@ INT64 = ir.IntType(64)
 
 class ComponentType(types.Type):
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self.serves_users = plan, plan.serves_users
         super().__init__(f"{plan.cls.__name__}_{plan.digest}")
 
 
@@ -110,9 +111,19 @@ def _run(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [record, record])
 
 
+def _tuple_type(dtype: np.dtype) -> Any:
+    return (
+        types.Tuple([_tuple_type(dtype[name]) for name in dtype.names]) if dtype.names else from_dtype(dtype)
+    )
+
+
 def _member_type(member: Member) -> Any:
     if isinstance(member.value, Plan):
         return ComponentType(member.value)
+    if member.storage == "function":
+        return member.value._numba_type_
+    if member.storage == "tuple":
+        return _tuple_type(member.value)
     element = from_dtype(np.dtype(member.dtype))
     if not member.shape:
         return element
@@ -126,7 +137,11 @@ def _method_type(kind: ComponentType, name: str) -> Any:
     member = kind.plan.members.get(name)
     if member is not None:
         return types.BoundFunction(_python_call_template(member.offset), kind)
-    function = getattr(kind.plan.cls, name, None)
+    function = kind.plan.methods.get(name) or getattr(kind.plan.cls, name, None)
+    if isinstance(function, staticmethod):
+        return types.Function(call_template(function.__func__))
+    if isinstance(function, property):
+        return types.Function(call_template(function.fget))  # type: ignore[arg-type]
     return types.BoundFunction(call_template(function, kind), kind) if inspect.isfunction(function) else None
 
 
@@ -136,7 +151,11 @@ class _Attributes(AttributeTemplate):
 
     def generic_resolve(self, kind: ComponentType, name: str) -> Any:
         member = kind.plan.members.get(name)
-        return _member_type(member) if member and member.storage != "call" else _method_type(kind, name)
+        if member and member.storage != "call":
+            return _member_type(member)
+        if isinstance(kind.plan.methods.get(name), property):
+            return _method_type(kind, name).get_call_type(self.context, (kind,), {}).return_type
+        return _method_type(kind, name)
 
 
 def _address(builder: Any, component: Any, offset: int, element: Any) -> Any:
@@ -153,7 +172,13 @@ def _unchanging(builder: Any, pointer: Any) -> Any:
 
 @lower_getattr_generic(ComponentType)
 def _get(context: Any, builder: Any, owner: ComponentType, component: Any, name: str) -> Any:
-    member = owner.plan.members[name]
+    member = owner.plan.members.get(name)
+    if member is None and isinstance(owner.plan.methods[name], property):
+        getter = _method_type(owner, name)
+        call = getter.get_call_type(context.typing_context, (owner,), {})
+        return context.get_function(getter, call)(builder, [component])
+    if member is None or member.storage == "function":
+        return context.get_dummy_value()
     kind = _member_type(member)
     if member.storage in ("child", "link"):
         origin = builder.extract_value(component, 1 if member.storage == "child" else 0)
@@ -162,7 +187,7 @@ def _get(context: Any, builder: Any, owner: ComponentType, component: Any, name:
         if member.shape:
             return context.make_constant_array(builder, kind, np.array(member.value, member.dtype))
         return context.get_constant(kind, member.value)
-    if member.storage == "scalar":
+    if member.storage in ("scalar", "tuple"):
         address = _address(builder, component, member.offset, context.get_data_type(kind))
         return context.unpack_value(builder, kind, address)
 
@@ -190,9 +215,13 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
     """Store a scalar, or copy a vector into another of the same length."""
     owner, kind = signature.args
     member = owner.plan.members[name]
-    if member.storage == "scalar":
+    if member.storage in ("scalar", "tuple"):
         address = _address(builder, args[0], member.offset, context.get_data_type(kind))
         context.pack_value(builder, kind, args[1], address)
+    elif member.storage in ("vector", "array") and owner.plan.methods and context.enable_nrt:
+        target = _get(context, builder, owner, args[0], name)
+        copy = types.none(_member_type(member), kind)
+        context.compile_internal(builder, _overwriter(name), copy, [target, args[1]])
     elif member.storage == "vector":
         source = context.make_array(kind)(context, builder, args[1]).data
         cgutils.memcpy(
@@ -202,7 +231,22 @@ def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> No
             INT64(kind.length),
         )
     else:
-        raise TypeError(f"self.{name} cannot be replaced: write into an array with self.{name}[:] = ...")
+        raise LoweringError(f"self.{name} cannot be replaced: only numbers, tuples and writable arrays can")
+
+
+@functools.cache
+def _overwriter(name: str) -> Any:
+    message = f"self.{name} must keep its shape"
+
+    def overwrite(target: np.ndarray, given: Any) -> None:
+        source = np.asarray(given)
+        if source.shape != target.shape:
+            raise ValueError(message)
+        places, values = target.ravel(), source.ravel()
+        for i in range(len(places)):
+            places[i] = values[i]
+
+    return overwrite
 
 
 @functools.cache

@@ -11,6 +11,7 @@ import psutil
 
 from tdlab import checks
 from tdlab.compiler.batch import Batch
+from tdlab.compiler.debugging import is_uncompiled
 from tdlab.engine.driver import compile_loop, trim_logs
 from tdlab.engine.loop import Run
 from tdlab.progress import Progress
@@ -50,7 +51,7 @@ def spread(
     compile_loop(runs)
     shares, stop = np.zeros(len(parts)), threading.Event()
     states: dict[int, dict[str, np.ndarray]] = {}
-    is_threaded = workers > 1 and len(parts) > 1
+    is_threaded = workers > 1 and len(parts) > 1 and not is_uncompiled()
 
     def work_on(number: int) -> Answer:
         def report(share: float) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.agents.agent import Agent
+from tdlab.agents.guard import guarded
 from tdlab.agents.learned import Learned
 from tdlab.compiler.batch import Batch
 from tdlab.compiler.layout import Layout
@@ -40,6 +41,8 @@ class Job:
         if not isinstance(agent, Agent):
             mend = f"call it, as in {agent.__name__}()" if isinstance(agent, type) else "try tdlab.Sarsa()"
             raise TypeError(f"agent must be an agent's settings, not {agent!r}: {mend}")
+        if agent.features is not None and (features := agent.features.pinned()) is not agent.features:
+            agent = agent.replace(features=features)
         every = None if every is None else checks.whole("every", every)
         names = checked_names([*checked_names(record), *default_record(problem, agent)])
         return cls(problem, agent, checked_seed(seed), names, every)
@@ -47,7 +50,7 @@ class Job:
     def template(self) -> Run:
         task = Task(self.agent.adapt(self.problem))
         recorder = step_recorder(task.problem, self.record)
-        return Run(task, self.agent.rule(task), recorder, 1 + abs(self.agent.initial))
+        return Run(task, guarded(self.agent.rule(task), task), recorder, 1 + abs(self.agent.initial))
 
     def start(self, runs: range, budget: Budget, layout: Layout | None = None) -> Batch[Run]:
         """These runs, before their first step. A `layout` of the template saves making it again."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from tdlab.problems.declared import MOST
 from tdlab.problems.spaces import Continuous, Finite, Product, Space
 
-MAX_STATES = 2**31 - 1
 MAX_DIMENSIONS = 1024
 UNBOUNDED = 1e30  # Environments write infinity as the largest float32 too.
 SUPPORTED = "Discrete, MultiDiscrete, MultiBinary, Box, and Tuple or Dict of those"
@@ -60,7 +60,7 @@ def from_gymnasium(space: Any, kind: str) -> Space:
         raise ValueError(f"the action space {space} is not supported: use Discrete, MultiDiscrete or Box")
     if labels is not None:
         size = labels.size if isinstance(labels, Product) else len(labels)
-        if size > (MAX_STATES if kind == "state" else 2**16):
+        if size > MOST[kind]:
             raise ValueError(f"{space} has {size:.3g} {kind}s, too many to list: describe them as a Box")
         return Finite(labels, kind)
     if spaces.flatdim(space) > MAX_DIMENSIONS:
@@ -68,4 +68,7 @@ def from_gymnasium(space: Any, kind: str) -> Space:
             f"the space {space} has over {MAX_DIMENSIONS} dimensions: images need a deep RL library"
         )
     low, high, _ = np.array(list(leaves(space)), np.float64).T
-    return Continuous(np.where(low > -UNBOUNDED, low, -np.inf), np.where(high < UNBOUNDED, high, np.inf))
+    low, high = np.where(low > -UNBOUNDED, low, -np.inf), np.where(high < UNBOUNDED, high, np.inf)
+    if isinstance(space, spaces.Box):
+        return Continuous(low, high, shape=space.shape, dtype=str(space.dtype))
+    return Continuous(low, high)

@@ -16,9 +16,10 @@ from tdlab.compiler.members import all_finite
 from tdlab.problems.gym_known import GAMMA, known_problem
 from tdlab.problems.gym_spaces import from_gymnasium, leaves
 from tdlab.problems.mdp import MDP
+from tdlab.problems.placing import action_reader, observer, store_mask
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import Simulator, blank
-from tdlab.problems.spaces import Continuous, Finite, Space, as_label
+from tdlab.problems.spaces import Continuous, Finite, Space
 
 Environment = gymnasium.Env[Any, Any]
 # Gymnasium leaves the velocities unbounded. Episodes end at the other two bounds.
@@ -29,26 +30,31 @@ CART_POLE_STATES = Continuous(
 )
 
 
-def gymnasium_problem(env: Environment, factory: Callable[[], Environment] | None = None) -> MDP | Problem:
+def gymnasium_problem(
+    env: Environment, factory: Callable[[], Environment] | None, masked: bool
+) -> MDP | Problem:
     """With a `factory` each run gets a new environment. Without one, the runs take turns on `env`."""
     known = known_problem(env)
-    if not isinstance(known, str):
+    if not isinstance(known, str) and not masked:
         return known
     observations = from_gymnasium(env.observation_space, "state")
     is_cart_pole = any(kind.__name__ == "CartPoleEnv" for kind in type(env.unwrapped).__mro__)
     if is_cart_pole and env.observation_space is env.unwrapped.observation_space:
         observations = CART_POLE_STATES
     actions = from_gymnasium(env.action_space, "action")
+    if masked and not isinstance(env.action_space, spaces.Discrete):
+        raise ValueError(f"action_mask=True needs a Discrete action space, not {env.action_space}")
     return Problem(
         env.spec.id if env.spec else type(env.unwrapped).__name__,
         observations,
         actions,
         GAMMA,
-        functools.partial(SteppedSimulator, observations, actions, factory or env),
+        functools.partial(SteppedSimulator, observations, actions, factory or env, masked),
         max_episode_steps=min((wrapper._max_episode_steps for wrapper in _time_limits(env)), default=None),
         stepped=True,
         shares_environment=factory is None,
-        no_model=known,
+        no_model=known if isinstance(known, str) else "its action masks come from stepping it",
+        shows_masks=masked,
     )
 
 
@@ -75,8 +81,8 @@ def _limits_lifted(env: Environment) -> Iterator[None]:
 class SteppedSimulator(Simulator):
     """Compiled code calls the Python functions that `connected` makes, which write into this run's record."""
 
-    def __init__(self, observations: Space, actions: Space, source: Any) -> None:
-        super().__init__(observations, actions)
+    def __init__(self, observations: Space, actions: Space, source: Any, masked: bool) -> None:
+        super().__init__(observations, actions, masked)
         self.observations, self.actions, self.source = observations, actions, source
         self.action = blank(actions)
         self.terminated = self.truncated = False
@@ -116,19 +122,20 @@ class SteppedSimulator(Simulator):
 
 def _callbacks(run: Any, env: Environment, seed: int) -> tuple[Any, ...]:
     observe = _observer(run.observations, env.observation_space, cell(run, "observation"))
-    action = _action_reader(run.actions, env.action_space, cell(run, "action"))
+    action = action_reader(run.actions, cell(run, "action"), env.action_space)
     terminal, cut = cell(run, "terminated").data, cell(run, "truncated").data
     env_step: Any = env.step
     seeds, isfinite = [seed], math.isfinite
+    allowed = cell(run, "allowed") if run.is_masked else None
 
     def reset() -> float:
         with users_code():
             answer = env.reset(seed=seeds.pop() if seeds else None)  # Seeded once, not in each episode.
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
             raise TypeError(f"the environment's reset must return (observation, info), not {answer!r}")
-        if isinstance(run.observations, Continuous):
-            run.observations.vector(answer[0])
         observe(answer[0])
+        if allowed is not None:
+            store_mask(allowed, _mask_in(answer[1]), 'info["action_mask"]')
         return 0.0
 
     def step() -> float:
@@ -141,8 +148,10 @@ def _callbacks(run: Any, env: Environment, seed: int) -> tuple[Any, ...]:
             raise TypeError(
                 "the environment's step must return (observation, reward, terminated, truncated, info)"
             )
-        observation, reward, terminated, truncated, _ = answer
+        observation, reward, terminated, truncated, info = answer
         observe(observation)
+        if allowed is not None and not terminated:
+            store_mask(allowed, _mask_in(info), 'info["action_mask"]')
         if terminated or truncated:
             terminal[0], cut[0] = bool(terminated), bool(truncated)
         try:
@@ -158,44 +167,29 @@ def _callbacks(run: Any, env: Environment, seed: int) -> tuple[Any, ...]:
     return reset, step, refuse
 
 
+def _mask_in(info: dict[str, Any]) -> Any:
+    if "action_mask" not in info:
+        raise ValueError(
+            'action_mask=True needs info["action_mask"] from every reset and step, and one gave none'
+        )
+    return info["action_mask"]
+
+
 def _observer(ours: Space, theirs: Any, place: np.ndarray) -> Callable[[Any], None]:
-    """A function that checks an observation and stores it, as quickly as its space allows."""
-    if isinstance(ours, Finite):
-        slot, index = place.data, functools.lru_cache(2**18)(ours.index)
-        is_hashable = isinstance(theirs, spaces.Discrete | spaces.Tuple)
-
-        def store_index(observation: Any) -> None:
-            try:
-                slot[0] = index(observation if is_hashable else as_label(observation))
-            except TypeError:
-                slot[0] = index(as_label(observation))
-
-        return store_index
-
-    if isinstance(theirs, spaces.Box):
-        shaped = place.reshape(theirs.shape)
-        return functools.partial(shaped.__setitem__, ...)
+    store = observer(ours, place)
+    if isinstance(ours, Finite) or isinstance(theirs, spaces.Box):
+        return store
     discrete = [
         (d, range(int(low), int(high) + 1))
         for d, (low, high, is_discrete) in enumerate(leaves(theirs))
         if is_discrete
     ]
 
-    def store_vector(observation: Any) -> None:
+    def store_mixed(observation: Any) -> None:
         place[:] = ours.vector(observation)
         if not all(place[d].is_integer() and int(place[d]) in allowed for d, allowed in discrete):
             raise ValueError(
                 f"the environment gave the observation {observation!r}, which is not in {theirs}"
             )
 
-    return store_vector
-
-
-def _action_reader(ours: Space, theirs: Any, place: np.ndarray) -> Callable[[], Any]:
-    if isinstance(ours, Continuous):
-        shaped = place.reshape(theirs.shape)
-        return lambda: np.minimum(np.maximum(shaped.astype(theirs.dtype), theirs.low), theirs.high)
-    slot, labels = place.data, ours.labels
-    if not isinstance(theirs, spaces.Discrete):
-        return lambda: np.array(labels[slot[0]], theirs.dtype)
-    return functools.partial(slot.__getitem__, 0) if theirs.start == 0 else lambda: labels[slot[0]]
+    return store_mixed

@@ -26,6 +26,9 @@ class Problem:
     shares_environment: bool = False  # Whether all runs take turns on the one instance that the user passed.
     no_model: str = "it has no finite model"  # Why `model` is None.
     grid: Grid | None = None
+    # Without a model: a table of masks, or a function that gives those of some observations, or of all (None).
+    action_sets: Any = None
+    shows_masks: bool = False  # Whether a state's mask is known only on arriving there.
     source: Any = None  # What the user passed as the problem.
 
     @property

@@ -1,11 +1,14 @@
 """Turn whatever a user calls a problem into a `Problem`."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib
 import inspect
 import os
-from collections.abc import Callable
+import runpy
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,53 +27,112 @@ def resolve(problem: Any, gamma: float | None = None, max_episode_steps: int | N
         changes["gamma"] = checks.number("gamma", gamma, 0, 1)
     if max_episode_steps is not None:
         changes["max_episode_steps"] = checks.whole("max_episode_steps", max_episode_steps)
+    if isinstance(problem, Problem) and hasattr(problem.simulator, "renewed"):
+        problem = problem.simulator.renewed(problem)
     return dataclasses.replace(_find(problem), **changes)
 
 
-def problem(name: str, **settings: Any) -> Problem:
-    """A built-in problem or a Gymnasium id with settings: `problem("gambler", heads=0.25)`."""
+def problem(name: Any, /, *, action_mask: bool = False, **settings: Any) -> Problem:
+    """A problem with settings: `problem("gambler", heads=0.25)`.
+
+    Args:
+        name: A built-in name, a Gymnasium id, or "file.py:Name". Without settings, any problem.
+        action_mask: Let agents take only the actions in a Gymnasium environment's `info["action_mask"]`.
+    """
+    checks.flag("action_mask", action_mask)
+    if not isinstance(name, str) or _is_file(name):
+        made = functools.partial(name, **settings) if settings and callable(name) else name
+        if settings and made is name:
+            raise TypeError(f"the settings {', '.join(settings)} need a name, or a class or function to call")
+        return dataclasses.replace(_find(made, action_mask), source=made)
     if name in makers():
         for setting in settings:
             checks.one_of(f"{name} setting", setting, inspect.signature(makers()[name]).parameters)
-        found = dataclasses.replace(_find(makers()[name](**settings)), name=name)
+        found = dataclasses.replace(_find(makers()[name](**settings), action_mask), name=name)
+    elif ".py:" in name or name.endswith(".py"):
+        stem, _, attribute = name.rpartition(".py:") if ".py:" in name else (name[:-3], "", "")
+        found = problem(load_name(f"{stem}.py", attribute), action_mask=action_mask, **settings)
     else:
-        found = _find(_factory(name, settings))
+        found = _find(_factory(name, settings), action_mask)
+    settings |= {"action_mask": True} if action_mask else {}
     return dataclasses.replace(found, source=(name, settings) if settings else name)
 
 
-def _find(given: Any) -> Problem:
-    if isinstance(given, Problem):
-        return given
-    if isinstance(given, MDP):
-        return Problem.from_model(given)
+def load_name(path: str | os.PathLike[str], name: str) -> Any:
+    """Run a user's file as it is now, and return one of the things that it defines."""
+    file = Path(path).expanduser().resolve()
+    if not file.is_file():
+        raise ValueError(f"there is no file {path}")
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))  # It may import its neighbours.
+    with users_code():  # Under a name that cannot be imported, so that its classes travel whole.
+        names = runpy.run_path(str(file), run_name=f"<{file.name}>")
+    defined = [
+        key for key, value in names.items() if not key.startswith("__") and not inspect.ismodule(value)
+    ]
+    if not name:
+        raise ValueError(f"name what to use in {path}, as in {path}:{defined[-1] if defined else 'Name'}")
+    return names[checks.one_of(f"name in {path}", name, defined)]
+
+
+def _find(given: Any, action_mask: bool = False) -> Problem:
     if isinstance(given, os.PathLike) or (isinstance(given, str) and _is_file(given)):
-        return _find(_read(Path(given).expanduser()))
+        given = _read(Path(given).expanduser())
     if isinstance(given, str):
-        return problem(given)
+        return problem(given, action_mask=action_mask)
+    if isinstance(given, Problem | MDP) or hasattr(given, "_declaration"):
+        if action_mask:
+            raise ValueError(
+                "action_mask=True is for Gymnasium environments: other problems keep their own action sets"
+            )
+        if isinstance(given, Problem | MDP):
+            return given if isinstance(given, Problem) else Problem.from_model(given)
+        from tdlab.problems.custom import simulator_problem
+
+        return simulator_problem(given)
 
     import gymnasium
 
     from tdlab.problems.gym_stepping import gymnasium_problem
 
     if isinstance(given, gymnasium.Env):
-        return _find(gymnasium_problem(given))
+        return _find(gymnasium_problem(given, None, action_mask))
     if callable(given):
-        with users_code():
+        with _packages_at_hand(), users_code():
             made = given()
         if not isinstance(made, gymnasium.Env):
-            return _find(made)
+            return _find(made, action_mask)
         with made:
-            return _find(gymnasium_problem(made, factory=given))
+            return _find(gymnasium_problem(made, given, action_mask))
+    if hasattr(given, "reset") and hasattr(given, "step"):
+        raise TypeError(
+            f"{type(given).__name__} needs @tdlab.simulator(states=..., actions=...) above its class, "
+            "or else to be a gymnasium.Env"
+        )
     raise TypeError(
-        "problem must be a name, a file, an MDP, or a Gymnasium environment or a function that makes one, "
-        f"not {type(given).__name__}"
+        "problem must be a name, a file, an MDP, a simulator, or a Gymnasium environment or a function that "
+        f"makes one, not {type(given).__name__}"
     )
+
+
+@contextlib.contextmanager
+def _packages_at_hand() -> Iterator[None]:
+    from gymnasium.error import DependencyNotInstalled
+
+    try:
+        yield
+    except DependencyNotInstalled as error:
+        raise ValueError(f"this environment needs another package: {' '.join(str(error).split())}") from None
 
 
 def _is_file(name: str) -> bool:
     """A name of ours wins over a file that happens to share it."""
     suffix = Path(name).suffix.lower()
-    return name not in makers() and (suffix in (*MODEL_SUFFIXES, ".txt", ".map") or Path(name).is_file())
+    return (
+        name not in makers()
+        and suffix != ".py"
+        and (suffix in (*MODEL_SUFFIXES, ".txt", ".map") or Path(name).is_file())
+    )
 
 
 def _read(path: Path) -> MDP:

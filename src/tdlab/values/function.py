@@ -101,6 +101,10 @@ class Features(Settings):
     def encoder(self, task: Task, remember: int = 2) -> Encoder:
         raise NotImplementedError
 
+    def pinned(self) -> "Features":
+        """These features as they are now, whatever a user edits later. Learned weights are read with those."""
+        return self
+
     def default_alpha(self, problem: Problem) -> float:
         """A step size that learns with this representation."""
         raise NotImplementedError

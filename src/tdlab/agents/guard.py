@@ -1,0 +1,124 @@
+"""Rules around rules: one checks each action of a user's rule before a problem gets it, and one notes masks."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.rule import Rule
+from tdlab.compiler.component import Component, Floats, Mask, fixed
+from tdlab.compiler.debugging import Guard, Refused
+from tdlab.compiler.foreign import is_own
+from tdlab.compiler.functions import boundary
+from tdlab.compiler.returned import as_row
+from tdlab.problems.spaces import Finite
+from tdlab.task import Task
+
+
+def guarded(rule: Rule, task: Task) -> Rule:
+    """The rule itself, unless a user wrote it or the problem's masks have to be noted."""
+    if not isinstance(rule, Rule):
+        raise TypeError(f"an agent's rule(task) must return a tdlab.Rule, not {rule!r}")
+    problem = task.problem
+    if any(not is_own(type(part)) for part in _parts(rule, {})):
+        rule = (_GuardedChoice if isinstance(problem.actions, Finite) else _GuardedVector)(rule, task)
+    return _Noting(rule, task) if problem.shows_masks and isinstance(problem.observations, Finite) else rule
+
+
+def _parts(component: Component, seen: dict[int, Component]) -> Iterable[Component]:
+    seen[id(component)] = component
+    for value in vars(component).values():
+        if isinstance(value, Component) and id(value) not in seen:
+            _parts(value, seen)
+    return seen.values()
+
+
+class _Wrapper(Rule):
+    def __init__(self, rule: Rule) -> None:
+        self.rule = rule
+        for name, part in vars(rule).items():  # Whoever looks for `Q` or `policy` finds them here too.
+            if isinstance(part, Component):
+                vars(self).setdefault(name, part)
+
+    def weights(self) -> dict[str, Floats]:
+        return self.rule.weights()
+
+
+class _Noting(_Wrapper):
+    """Notes which actions were ever allowed in each state, so that what is learned need not prefer others."""
+
+    def __init__(self, rule: Rule, task: Task) -> None:
+        super().__init__(rule)
+        self.seen = fixed(np.zeros((len(task.problem.observations), task.action_count), bool))
+
+    def begin(self, observation: int, mask: Mask) -> Any:
+        self.note(observation, mask)
+        return self.rule.begin(observation, mask)
+
+    def step(self, reward: float, observation: int, mask: Mask, terminated: bool, truncated: bool) -> Any:
+        if not terminated:
+            self.note(observation, mask)
+        return self.rule.step(reward, observation, mask, terminated, truncated)
+
+    def note(self, observation: int, mask: Mask) -> None:
+        for action in range(len(mask)):
+            self.seen[observation, action] |= mask[action]
+
+    def weights(self) -> dict[str, Any]:
+        return self.rule.weights() | {"allowed": self.seen}
+
+
+class _GuardedChoice(_Wrapper, Guard):
+    def __init__(self, rule: Rule, task: Task) -> None:
+        super().__init__(rule)
+        self.name = type(rule).__name__
+        self.action: Any = 0
+        self.has_refused, self.count, self.given = False, 0, 0.0
+        self.action_count = task.action_count
+
+    @boundary
+    def begin(self, observation: Any, mask: Mask) -> Any:
+        self.accept(as_row(self.rule.begin(observation, mask), "the action that begin returns"), mask)
+        return self.action
+
+    @boundary
+    def step(self, reward: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> Any:
+        action = self.rule.step(reward, observation, mask, terminated, truncated)
+        if not (terminated or truncated):
+            self.accept(as_row(action, "the action that step returns"), mask)
+        return self.action
+
+    def accept(self, row: Any, mask: Mask) -> None:
+        if len(row) != 1:
+            self.has_refused, self.count = True, len(row)
+            raise Refused("{name} returned {count} numbers, and an action is one whole number")
+        if not (0 <= row[0] < len(mask) and row[0] == int(row[0])):
+            self.has_refused, self.given = True, row[0]
+            raise Refused("{name} returned the action {given:g}, and the actions are 0 to {last}")
+        if not mask[int(row[0])]:
+            self.has_refused, self.given = True, row[0]
+            raise Refused(
+                "{name} returned the action {given:g}, which the mask forbids: choose where it is True"
+            )
+        self.action = int(row[0])
+
+    def complaint(self, reason: str) -> str:
+        sizes = {"count": self.count, "length": self.action_count, "last": self.action_count - 1}
+        return reason.format(name=self.name, given=self.given, **sizes)
+
+
+class _GuardedVector(_GuardedChoice):
+    def __init__(self, rule: Rule, task: Task) -> None:
+        super().__init__(rule, task)
+        self.action = fixed(np.zeros(task.action_count))
+
+    def accept(self, row: Any, mask: Mask) -> None:
+        if len(row) != len(self.action):
+            self.has_refused, self.count = True, len(row)
+            raise Refused("{name} returned {count} numbers, and an action has {length}")
+        for d in range(len(self.action)):
+            if abs(row[d]) < np.inf:
+                self.action[d] = row[d]
+            else:
+                self.has_refused, self.given = True, row[d]
+                raise Refused("{name} returned an action that holds {given}, which is not a finite number")
