@@ -148,7 +148,7 @@ def policy_table(policy: Any, problem: Problem, name: str = "policy") -> NDArray
         table = _fitted(policy, states, actions, name)
     elif isinstance(policy, Mapping):
         given = {states.index(state): choice for state, choice in policy.items()}
-        if missing := [s for s in np.flatnonzero(live) if s not in given]:
+        if missing := [s for s in np.flatnonzero(live).tolist() if s not in given]:
             raise ValueError(f"{name} has no action for state {states.labels[missing[0]]!r}")
         table = _tabulate(given.__getitem__, states, actions, live, name)
     elif callable(policy):
@@ -231,6 +231,6 @@ def _checked(
         fault = "but it is not available there" if table[s, a] > 0 else "which must be between 0 and 1"
         raise ValueError(f"{name} gives {place} the probability {table[s, a]:g}, {fault}")
     sums = table.sum(axis=1)
-    for s in np.flatnonzero(abs(sums - 1) > validation.SUM_TOLERANCE)[:1]:
+    for s in np.flatnonzero(abs(sums - 1) > validation.SUM_TOLERANCE)[:1].tolist():
         raise ValueError(f"{name}'s probabilities in state {states.labels[s]!r} sum to {sums[s]:.9g}, not 1")
     return table / sums[:, None]

@@ -1,9 +1,12 @@
 """`tdlab solve`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from tdlab.planning.solution import Solution
 
 METHODS = "auto, value-iteration, q-iteration, policy-iteration or modified-policy-iteration."
 
@@ -36,10 +39,13 @@ def command(
     show(solution, json, csv, plot)
 
 
-def show(solution: Any, json: bool, csv: Path | None, plot: Path | None) -> None:
+def show(
+    solution: "Solution", as_json: bool = False, csv: Path | None = None, plot: Path | None = None
+) -> None:
+    """Print a solution, and write the files that were asked for."""
     from tdlab.planning import report
 
-    print(report.as_json(solution) if json else report.as_text(solution))
+    print(report.as_json(solution) if as_json else report.as_text(solution))
     if csv is not None:
         from tdlab.tables.write import write_csv
 

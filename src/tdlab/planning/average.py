@@ -52,26 +52,41 @@ def _warm_start(dynamics: Dynamics, watch: Watch) -> Indices:
     return discounted.backup(auto.optimise(discounted, 1e-6 * largest(dynamics.rewards), watch)).choices
 
 
-def bound(dynamics: Dynamics, rate: Rate, gain: float) -> float:
-    """How far `gain` is from the best of any policy, and the gain and values from those of the chosen one.
+def certify(dynamics: Dynamics, rate: Rate) -> tuple[float, Values, float]:
+    """The gain that all states share, the policy's differential values, and a bound on the error of both.
 
-    For any v, every gain of a policy lies between the least and the greatest of its advantages (Odoni).
-    An error ε in the equations moves the values by at most 2ε for each step to an anchor.
+    For any v, the gain of every policy is at most the greatest advantage, and that of the chosen policy at least
+    the least of its own (Odoni). An error ε in its equations moves the values by 2ε for each step to an anchor.
     """
-    gaps, errors = advantages(dynamics, rate.values)
-    gaps[dynamics.terminal.repeat(dynamics.counts)] = gain  # Walls, which nothing enters.
+    run, walls = rate.run, dynamics.terminal  # Nothing enters these.
+    gains, values, gaps, errors = _polish(dynamics, rate)
+    gain = float(gains[~walls].max() + gains[~walls].min()) / 2
+    gaps[walls.repeat(dynamics.counts)] = gain
     off = float((abs(gaps - gain) + errors)[rate.choices].max()) + EPS * abs(gain)
     gain_error = max(off, float((gaps + errors).max()) - gain + EPS * abs(gain))
-    run = rate.run
     steps = 1.01 * np.where(run.anchors, 0.0, run.steps)
-    timed = run.chain.paying(np.ones(dynamics.size))
-    if np.add(*advantages(timed, steps))[~run.anchors].max(initial=0) > 0:
-        return np.inf
+    if (
+        not np.add(*advantages(run.chain.paying(np.ones(dynamics.size)), steps))[~run.anchors].max(initial=0)
+        <= 0
+    ):
+        return gain, values, np.inf
     # The values should average zero. That average is a gain too, with the values as rewards.
-    valued = run.chain.paying(rate.values)
-    drift, drift_errors = advantages(valued, np.where(run.anchors, 0.0, run.until_anchor(rate.values)))
-    offset = float((abs(drift) + drift_errors)[run.classes >= 0].max())
-    return max(gain_error, 4 * off * float(steps.max()) + offset)
+    means = run.average(values)
+    valued = Rate(means, run.relative(values - means), run.chain.first[:-1], run)
+    means, _, gaps, errors = _polish(run.chain.paying(values), valued)
+    shift = means[run.anchors & ~walls][0]
+    offset = float((abs(gaps - shift) + errors)[(run.classes >= 0) & ~walls].max())
+    values = np.where(walls, 0.0, values - shift)
+    return gain, values, max(gain_error, 4 * off * float(steps.max()) + offset + 4 * EPS * largest(values))
+
+
+def _polish(dynamics: Dynamics, rate: Rate) -> tuple[Values, Values, Values, Values]:
+    """Better gains and values, found as in `bounds.refine`, with their advantages and the errors of those."""
+    shaped = dynamics.paying(*advantages(dynamics, rate.values))
+    residuals = shaped.rewards[rate.choices] - rate.gains
+    more = rate.run.average(residuals)
+    correction = rate.run.relative(residuals - more)
+    return rate.gains + more, rate.values + correction, *advantages(shaped, correction)
 
 
 def best_loop(dynamics: Dynamics, states: Mask, watch: Watch) -> tuple[int, bool] | None:

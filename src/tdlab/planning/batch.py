@@ -50,8 +50,8 @@ class Chains:
         everything = cls(
             np.arange(runs).repeat(S),
             np.tile(model.start, runs),
-            np.bincount(node, weight * dynamics.rewards[rows], runs * S),
-            np.bincount(sources, probabilities * ends, runs * S),
+            _sums(node, weight * dynamics.rewards[rows], runs * S),
+            _sums(sources, probabilities * ends, runs * S),
             sources[~ends],
             (sources // S * S + successors)[~ends],
             probabilities[~ends],
@@ -76,7 +76,7 @@ class Chains:
         return _closure(nodes, self.targets, self.sources)
 
     def by_run(self, by_node: Any, runs: int) -> Values:
-        return np.bincount(self.run, by_node, runs).astype(float)
+        return _sums(self.run, by_node, runs)
 
     def totals(self, rewards: Values, gamma: float, steps: int, budget: float) -> Values:
         """Σ γᵗ Pᵗ r over t < steps, for each node, by the cheapest of three ways."""
@@ -158,7 +158,7 @@ class Chains:
         sources, targets, size = self.sources, self.targets, self.size
         if len(sources) < 20_000:  # Too few to repay importing SciPy.
             cost = len(sources) + EDGES_PER_CALL
-            return lambda term: np.bincount(sources, self.probabilities * term[targets], size), cost
+            return lambda term: _sums(sources, self.probabilities * term[targets], size), cost
         from scipy import sparse
 
         pointers = sources.searchsorted(np.arange(size + 1))
@@ -181,12 +181,16 @@ class Chains:
     def _dense(self, probabilities: Values) -> Values:
         width, place = self._width, self._place
         cells = (self.run[self.sources] * width + place[self.sources]) * width + place[self.targets]
-        return np.bincount(cells, probabilities, (self.run[-1] + 1) * width**2).reshape(-1, width, width)
+        return _sums(cells, probabilities, (self.run[-1] + 1) * width**2).reshape(-1, width, width)
 
     def _padded(self, by_node: Values) -> Values:
         columns = np.zeros((self.run[-1] + 1, self._width, 1))
         columns[self.run, self._place, 0] = by_node
         return columns
+
+
+def _sums(places: Indices, terms: Any, size: int) -> Values:
+    return np.bincount(places, terms, size).astype(float, copy=False)
 
 
 def _closure(nodes: Mask, sources: Indices, targets: Indices) -> Mask:

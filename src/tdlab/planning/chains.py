@@ -41,7 +41,7 @@ class LongRun:
     def __init__(self, chain: Dynamics) -> None:
         self.chain, self.classes = chain, recurrent_classes(chain)
         # The most visited state keeps the time between visits short, and so the equations well conditioned.
-        visits = linear.solver(_transposed(chain), 1 - 1e-9, np.zeros(chain.size, bool))(np.ones(chain.size))
+        visits = linear.solver(_transposed(chain), 1 - 1e-6, np.zeros(chain.size, bool))(np.ones(chain.size))
         recurrent = np.flatnonzero(self.classes >= 0)
         recurrent = recurrent[np.argsort(-visits[recurrent], kind="stable")]
         self.anchors = np.zeros(chain.size, bool)
@@ -58,8 +58,12 @@ class LongRun:
 
     def differential(self, gain: Values) -> Values:
         """The total of reward minus `gain` from each state. Its own long-run mean is zero."""
-        values = np.where(self.anchors, 0.0, self.until_anchor(self.chain.rewards - gain))
+        values = self.relative(self.chain.rewards - gain)
         return values - self.average(values)
+
+    def relative(self, rewards: Values) -> Values:
+        """The total of `rewards` from each state until it is at an anchor."""
+        return np.where(self.anchors, 0.0, self.until_anchor(rewards))
 
     def signs(self) -> Values:
         """The sign of each recurrent state's gain, which is 0 if rounding could explain it."""

@@ -95,14 +95,14 @@ class Reduction:
         """The same policy, where its rows are still there."""
         if not self.changed:
             return choices
-        return self.dynamics.greedy(np.isin(self._row, choices) * 1.0).choices
+        return self.dynamics.greedy(np.isin(self._row, choices).astype(float)).choices
 
     def original_choices(self, choices: Indices) -> Indices:
         """A policy with the same values: a merged state is left from one place, so walk there first."""
         if not self.changed:
             return choices
         rows = self._row[choices]
-        result = self.original.greedy(self._idle * 1.0).choices  # To stop is to idle for ever.
+        result = self.original.greedy(self._idle.astype(float)).choices  # To stop is to idle for ever.
         exits = rows[rows != STOP]
         if self._merged and self._idle.any():
             at_exit = np.zeros(self.original.size, bool)

@@ -25,7 +25,8 @@ class Graph:
             np.empty_like(dynamics.successors),
         )
         transpose = loops.compiled(loops.transpose, self._large)
-        transpose(*for_loops(dynamics.pointers, dynamics.successors), unsigned(starts), unsigned(rows))
+        pointers, successors = for_loops(dynamics.pointers, dynamics.successors)
+        transpose(pointers, successors, unsigned(starts), unsigned(rows))
         self._reversed = for_loops(starts, rows, self.owner)
 
     def search(self, targets: Mask, allowed: Mask | None = None, whatever_is_chosen: bool = False) -> Search:
@@ -36,10 +37,11 @@ class Graph:
             np.bincount(self.owner[unhit], minlength=size) if whatever_is_chosen else np.ones(size, np.intp)
         )
         order, distance = np.empty(size, np.int32), targets.astype(np.int32) - 1
-        found = np.count_nonzero(targets)
+        found = int(np.count_nonzero(targets))
         order[:found] = np.flatnonzero(targets)
         spread = loops.compiled(loops.spread, self._large)
-        found = spread(*self._reversed, unhit, need, distance, unsigned(order), found)
+        starts, rows, owner = self._reversed
+        found = spread(starts, rows, owner, unhit, need, distance, unsigned(order), found)
         return Search(order[:found], distance, unhit)
 
     def reaches(self, targets: Mask, allowed: Mask | None = None) -> Mask:
@@ -70,10 +72,9 @@ class Graph:
         Returns a label for each state, which is its own unless it shares such a set, and the rows that stay within.
         """
         dynamics, size = self.dynamics, self.dynamics.size
-        labels = np.arange(size)
         allowed = allowed & ~dynamics.terminal[self.owner]
         if not allowed.any():
-            return labels, allowed
+            return np.arange(size), allowed
         sources = self.owner.repeat(dynamics.lengths)
         stays = allowed & ~dynamics.row_sums(dynamics.successors != sources)
         moves = allowed & ~stays

@@ -27,13 +27,15 @@ def solver(P: Any, gamma: float, stops: Mask) -> Solver:
     if (2 * below + above + 1) * size <= 10 * (P.nnz + size):
         return _banded(P, offsets, below, above)
     system = sparse.eye_array(size, format="csr") - P
-    return _factored(system) if size <= ALWAYS_FACTORED and P.nnz <= 5 * size else _Iterative(system)
+    # Each entry beyond one for a state may add a row and a column of fill to the factors.
+    few_branches = P.nnz - size <= ALWAYS_FACTORED or (size <= ALWAYS_FACTORED and P.nnz <= 5 * size)
+    return _factored(system) if few_branches else _Iterative(system)
 
 
 def _dense(system: Values) -> Solver:
     system.flat[:: len(system) + 1] += 1
 
-    def solve(b: Values) -> Values:
+    def solve(b: Values) -> Any:
         try:
             return np.linalg.solve(system, b)
         except np.linalg.LinAlgError:
@@ -70,24 +72,30 @@ class _Iterative:
     def __init__(self, system: Any) -> None:
         self.system = system
         self.factored: Solver | None = None
+        self.too_wide = False
 
     def __call__(self, b: Values) -> Values:
         from scipy.sparse.linalg import bicgstab, lgmres
 
-        if self.factored is None:
-            if (x := self._refine(b, bicgstab, 50))[1]:
-                return x[0]
-            if _bandwidth(self.system) > WIDEST_FACTORED:
-                return self._refine(b, lgmres, 1000)[0]
-            self.factored = _factored(self.system)
-        return self.factored(b)
+        # BiCGSTAB breaks down when it starts from a residual with a pattern, such as all ones.
+        x = np.sin(np.arange(len(b))) * largest(b)
+        if self.factored is None and not self.too_wide:
+            x, settled = self._refine(b, x, bicgstab, 50)
+            if settled:
+                return x
+            self.too_wide = _bandwidth(self.system) > WIDEST_FACTORED
+            self.factored = None if self.too_wide else _factored(self.system)
+        if self.factored is not None:
+            return self.factored(b)
+        x, settled = self._refine(b, x, bicgstab, 1000)
+        return x if settled else self._refine(b, x, lgmres, 1000)[0]
 
-    def _refine(self, b: Values, method: Any, steps: int) -> tuple[Values, bool]:
+    def _refine(self, b: Values, x: Values, method: Any, steps: int) -> tuple[Values, bool]:
         """The best x that was found, and whether it is near the limit of rounding."""
-        x, residual = np.zeros_like(b), b
+        residual = b - self.system @ x
         while (size := largest(residual)) > 4 * EPS * largest(x):
             with np.errstate(all="ignore"):  # A breakdown shows in the residual.
-                better = x + size * method(self.system, residual / size, rtol=1e-8, maxiter=steps)[0]
+                better = x + size * method(self.system, residual / size, rtol=1e-6, maxiter=steps)[0]
                 residual = b - self.system @ better
             if not largest(residual) < size / 10:
                 break
@@ -104,7 +112,7 @@ def _bandwidth(system: Any) -> int:
     links = links[ordinary][:, ordinary]
     place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True))
     rows, columns = links.nonzero()
-    return int(abs(place[rows] - place[columns]).max(initial=0)) + np.count_nonzero(~ordinary)
+    return int(abs(place[rows] - place[columns]).max(initial=0) + np.count_nonzero(~ordinary))
 
 
 def _singular() -> ValueError:

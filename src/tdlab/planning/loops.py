@@ -22,7 +22,7 @@ def _compiled(loop: Loop) -> Loop:
 
 
 def compiled(loop: Loop, worthwhile: bool = True) -> Loop:
-    return _compiled(loop) if worthwhile else loop  # type: ignore[return-value]
+    return _compiled(loop) if worthwhile else loop
 
 
 def improve(

@@ -16,7 +16,7 @@ ARROWS = {UP: "^", RIGHT: ">", DOWN: "v", LEFT: "<"}
 
 
 def as_text(solution: Solution) -> str:
-    lines = [f"{solution.problem.name}: optimal {solution.criterion}"]
+    lines = [solution.title]
     if solution.gain is None:
         lines.append(f"Value at the start: {solution.start_value:.6f}")
     else:
@@ -70,17 +70,25 @@ def as_columns(solution: Solution) -> dict[str, Any]:
     }
 
 
+def _choices(solution: Solution, step: int) -> np.ndarray:
+    """The index of each state's action: the likeliest, if the policy is stochastic."""
+    decisions = solution.decisions
+    if decisions.dtype.kind == "f":
+        return decisions.argmax(axis=1)
+    return decisions if decisions.ndim == 1 else decisions[step]
+
+
 def _actions(solution: Solution, step: int) -> list[Any]:
     """The policy's action in each state, or None in a terminal one."""
     assert solution.problem.model is not None
-    labels, choices = solution.actions, np.atleast_2d(solution.decisions)[step].tolist()
+    labels, choices = solution.actions, _choices(solution, step).tolist()
     return [
         None if ends else labels[a] for a, ends in zip(choices, solution.problem.model.terminal, strict=False)
     ]
 
 
 def _listed(solution: Solution) -> list[str]:
-    rows = [["state", "value", "action", "as good"]]
+    rows = [["state", "value", "action", "as good" if solution.optimal else "greedy"]]
     for s, action in enumerate(_actions(solution, 0)[:MOST_LINES]):
         state = solution.states[s]
         best = solution.optimal_actions(state)
@@ -98,7 +106,7 @@ def _drawn(solution: Solution, grid: Grid) -> list[str]:
     marks = dict.fromkeys(grid.walls, "#") | dict.fromkeys(grid.pits, "X") | dict.fromkeys(grid.goals, "G")
     size = np.abs(solution.v_table[np.isfinite(solution.v_table)]).max()
     digits = 3 if size < 100 else 1
-    choices = np.atleast_2d(solution.decisions)[0]
+    choices = _choices(solution, 0)
     values, arrows = ([[""] * grid.width for _ in range(grid.height)] for _ in range(2))
     for row, column in np.ndindex(grid.height, grid.width):
         s, mark = row * grid.width + column, marks.get((row, column))

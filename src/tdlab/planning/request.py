@@ -74,10 +74,9 @@ class Request:
                 f"{self.state_name(live[gains.argmax()])} and {gains.min():.9g} from "
                 f"{self.state_name(live[gains.argmin()])}; solve the separate parts one by one, or discount"
             )
-        gain = float(gains.max() + gains.min()) / 2
-        bound = average.bound(dynamics, rate, gain)
-        self.tol.require(bound, abs(rate.values) + abs(gain), at_floor=True)
-        return gain, rate.values, bound
+        gain, values, bound = average.certify(dynamics, rate)
+        self.tol.require(bound, abs(values) + abs(gain), at_floor=True)
+        return gain, values, bound
 
     def solution(self, values: Values, q: Values, decisions: Any, bound: float, **more: Any) -> Solution:
         """Tables over what an agent can observe. Hidden states count only towards the start value."""

@@ -87,7 +87,7 @@ class Solution:
         ties = q >= best - 2 * self.error_bound - (TIE * abs(best) if np.isfinite(best) else 0)
         if model.available is not None:
             ties &= model.available[s]
-        return [self.actions[a] for a in np.flatnonzero(ties)]
+        return [self.actions[a] for a in np.flatnonzero(ties).tolist()]
 
     def _v_at(self, step: int) -> NDArray[np.float64]:
         if self.v_steps is not None:
@@ -113,6 +113,11 @@ class Solution:
         ignored = f" (sampled episodes are cut at {limit:,} steps)" if limit else ""
         return f"{kind} return (gamma={self.gamma:.15g}) with no time limit{ignored}"
 
+    @property
+    def title(self) -> str:
+        whose = "optimal" if self.optimal else "a policy's"
+        return f"{self.problem.name}: {whose} {self.criterion}"
+
     def plot(self, ax: Any = None) -> Any:
         """Draw the values and the policy."""
         from tdlab.plots.solution import plot_solution
@@ -127,5 +132,4 @@ class Solution:
 
     def __repr__(self) -> str:
         headline = f"start value {self.start_value:.6g}" if self.gain is None else f"gain {self.gain:.6g}"
-        whose = "optimal" if self.optimal else "a policy's"
-        return f"<{self.problem.name}: {whose} {self.criterion}, {headline} ± {self.error_bound:.1e}>"
+        return f"<{self.title}, {headline} ± {self.error_bound:.1e}>"

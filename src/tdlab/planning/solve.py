@@ -157,7 +157,7 @@ def _endless(request: Request, row: int, gains: bool) -> ValueError:
             f"at gamma=1 the optimal value is unbounded: {place} is on a loop that earns for ever; {MEND}"
         )
     return ValueError(
-        f"at gamma=1 the total reward has no limit: {place} is on an endless loop whose rewards cancel, within rounding; "
+        f"at gamma=1 the total reward has no limit: {place} is on an endless loop whose rewards cancel; "
         + MEND
     )
 

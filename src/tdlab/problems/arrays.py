@@ -17,7 +17,7 @@ class Rows(NamedTuple):
     """A (S*A, S) matrix in compressed sparse rows. The arrays may be the caller's own."""
 
     pointers: NDArray[np.integer]
-    successors: NDArray[np.integer]
+    successors: NDArray[Any]
     probabilities: NDArray[Any]
 
 
