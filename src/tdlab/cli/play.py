@@ -20,7 +20,9 @@ def command(
         str | None, Option(help="Which agent of a study.  [default: the best greedy one]")
     ] = None,
     run: Annotated[int | None, Option(help="Whose policy.  [default: the median run's]")] = None,
-    steps: Annotated[int, Option(help="Stop after this many.")] = 500,
+    steps: Annotated[
+        int | None, Option(help="Stop after this many.  [default: 500; 100 without episodes]")
+    ] = None,
     seed: int = 0,
     problem: Annotated[
         str | None, Option(help="The problem, if it is your own code or the file holds only a table.")
@@ -36,7 +38,10 @@ def command(
     if output.suffix.lower() != ".gif":
         raise ValueError(f"--output {output} must end in .gif")
     refuse_overwriting([file], output=output)
-    steps, seed = checks.whole("--steps", steps, high=100_000), checks.whole("--seed", seed, 0)
+    steps, seed = (
+        None if steps is None else checks.whole("--steps", steps, high=100_000),
+        checks.whole("--seed", seed, 0),
+    )
     saved = opened(file, problem, agents)
     if isinstance(saved, Policy):
         if not hasattr(saved, "learned") and problem is None:
