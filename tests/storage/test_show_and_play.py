@@ -49,7 +49,7 @@ def test_the_best_path_is_filmed_step_by_step(run):
     assert frames("best.gif") == 14
     assert "-13" in run("show best.npz") and "state  action" in run("show policy.npz")
     assert "--problem" in run("play policy.npz", 2)
-    assert "in 4 steps, not finished" in run("play policy.npz --problem cliff --steps 4 -o short.gif")
+    assert "in 4 steps, cut short" in run("play policy.npz --problem cliff --steps 4 -o short.gif")
 
 
 def test_the_car_and_problems_without_a_picture_are_filmed(run):

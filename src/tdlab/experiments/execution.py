@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tdlab import checks
+from tdlab.compiler.debugging import is_uncompiled
 from tdlab.engine.driver import Budget
 from tdlab.engine.threads import worker_count
 from tdlab.experiments.crews import Alone, Threads
@@ -97,7 +98,7 @@ class Execution:
 
     def _work(self, dispatch: Dispatch) -> None:
         ledger, workers = dispatch.ledger, min(worker_count(self.workers), dispatch.ledger.backlog.runs)
-        jobs, is_debugged = ledger.jobs, False
+        jobs, is_debugged = ledger.jobs, is_uncompiled()
         # A study may run its best settings again long after the `with` block of its executor has ended.
         if self.executor is not None and not is_debugged and not (self._sent and _is_closed(self.executor)):
             self._sent.setdefault("anything", True)

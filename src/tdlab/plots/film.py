@@ -1,8 +1,8 @@
 """One episode of a policy, as a GIF."""
 
-import contextlib
 import dataclasses
 import functools
+import inspect
 import logging
 import os
 from typing import Any
@@ -47,7 +47,7 @@ def film(
     with replacing(path) as draft:
         durations = [milliseconds] * (len(frames) - 1) + [1000]
         frames[0].save(draft, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
-    return f"return {np.sum(rewards):.6g} in {len(rewards):,} steps" + ", not finished" * bool(
+    return f"return {np.sum(rewards):.6g} in {len(rewards):,} steps" + ", cut short" * bool(
         problem.time_limit and not ended
     )
 
@@ -77,16 +77,18 @@ def _rendered(problem: Problem, policy: Any, steps: int, seed: int) -> tuple[lis
         make = functools.partial(gymnasium.make, source[0], **source[1])
     else:
         return None
-    if isinstance(make, functools.partial) and make.func is gymnasium.make:
-        make = functools.partial(make, max_episode_steps=steps)
-    with contextlib.ExitStack() as stack, users_code():
-        env = make if isinstance(make, gymnasium.Env) else stack.enter_context(make())
-        if "rgb_array" not in env.metadata.get("render_modes", ()) or env.render_mode not in (
-            None,
-            "rgb_array",
-        ):
+    if isinstance(make, gymnasium.Env):
+        return None  # Its render mode is its owner's choice.
+    with users_code(), make() as probe:
+        if "rgb_array" not in probe.metadata.get("render_modes", ()):
             return None
-        env.unwrapped.render_mode = "rgb_array"
+    if isinstance(make, functools.partial) and make.func is gymnasium.make:
+        make = functools.partial(make, render_mode="rgb_array", max_episode_steps=steps)
+    elif "render_mode" in inspect.signature(make).parameters:
+        make = functools.partial(make, render_mode="rgb_array")
+    with users_code(), make() as env:
+        if env.render_mode != "rgb_array":
+            return None
         try:
             return _stepped(env, problem, policy, steps, seed)
         except gymnasium.error.DependencyNotInstalled as error:
@@ -99,7 +101,7 @@ def _stepped(env: Any, problem: Problem, policy: Any, steps: int, seed: int) -> 
     frames, rewards, stride = [_picture(env.render())], [], 1
     for step in range(steps):
         extra = {"step": step} if isinstance(policy, StepPolicy) else {}
-        extra |= {"mask": info["action_mask"]} if getattr(problem, "shows_masks", False) else {}
+        extra |= {"mask": info["action_mask"]} if problem.shows_masks else {}
         action = policy(observation, **extra)
         observation, reward, terminated, truncated, info = env.step(
             np.array(action) if isinstance(action, tuple) else action

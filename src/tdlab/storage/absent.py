@@ -24,6 +24,10 @@ class Absent:
 
     encoder = __call__
 
+    @property
+    def __name__(self) -> str:
+        return self.text
+
     def __repr__(self) -> str:
         return self.text
 
@@ -49,8 +53,8 @@ class AbsentAgent:
     _code: Absent
     _changed: list[str]
 
-    def values(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_code", "_changed")}
+    def setting_names(self) -> list[str]:
+        return [name for name in vars(self) if name not in ("_code", "_changed")]
 
     def changed_settings(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self._changed}

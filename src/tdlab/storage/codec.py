@@ -106,7 +106,7 @@ class Writer:
         is_absent = isinstance(agent, AbsentAgent)
         return {
             "settings": base.__name__,
-            "values": self.named(agent.values() if is_absent else fields(agent)),
+            "values": self.named({name: getattr(agent, name) for name in agent.setting_names()}),
             "class": self.value(agent._code if is_absent else type(agent)),
             "changed": list(agent.changed_settings()),
         }

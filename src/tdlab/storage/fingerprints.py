@@ -19,7 +19,7 @@ def code_fingerprint(problem: Problem) -> dict[str, str]:
             "parameters": digest([layout.inside, layout.arrays, layout.shared]),
         }
     if problem.shares_environment:
-        return {"code": _code(simulator.source)}
+        return {"code": _code(simulator.source), "use of masks": str(problem.shows_masks)}
     with users_code():
         first, second = simulator.source(), simulator.source()
     with first, second:
@@ -29,7 +29,11 @@ def code_fingerprint(problem: Problem) -> dict[str, str]:
             for ours, theirs in zip(_attributes(first), _attributes(second), strict=False)
             if ours == theirs
         ]
-        return {"code": _code(first), "parameters": digest(parameters)}
+        return {
+            "code": _code(first),
+            "use of masks": str(problem.shows_masks),
+            "parameters": digest(parameters),
+        }
 
 
 def _layers(env: Any) -> Iterator[Any]:

@@ -87,7 +87,9 @@ def same_agent(saved: Any, given: Any) -> Any:
             "its code, or a value that it reads, has changed" if repr(given) == repr(saved) else "pass that"
         )
         raise Refused(f"agent={given!r} is not the {saved!r} that learned: {cause}")
-    return saved if given is None else given
+    if given is None:
+        return saved
+    return given if given.features is None else given.replace(features=given.features.pinned())
 
 
 def write_learned(writer: Writer, learned: Any) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """A problem in a file: its spaces and its model whole, and of its code only a name and a fingerprint."""
 
 import dataclasses
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,19 +64,18 @@ def write_problem(writer: Writer, problem: Problem) -> int:
         parts = MODEL_ARRAYS + MODEL_FACTS
         model = problem.model
         written["model"] = None if model is None else writer.named({p: getattr(model, p) for p in parts})
-        written["action_sets"] = writer.value(_action_sets(problem))
+        written |= writer.named(_action_sets(problem))
         writer.places[id(problem)] = problem, writer.problem(written)
     return writer.places[id(problem)][1]
 
 
-def _action_sets(problem: Problem) -> np.ndarray | bool | None:
-    """Of a problem without a model: a table where the states can be listed, and else only that there are some."""
-    sets = getattr(problem, "action_sets", None)
-    return sets and (sets(None) if isinstance(problem.observations, Finite) else True)
-
-
-def _listed_sets(table: np.ndarray, observations: np.ndarray | None) -> np.ndarray:
-    return table if observations is None else table[observations]
+def _action_sets(problem: Problem) -> dict[str, Any]:
+    """In place of a simulator's method: a table or, where the states cannot be listed, the need for `mask=`."""
+    if not callable(problem.action_sets):
+        return {"action_sets": problem.action_sets}
+    if isinstance(problem.observations, Finite):
+        return {"action_sets": problem.action_sets(None)}
+    return {"action_sets": None, "shows_masks": True}
 
 
 def read_problem(reader: Reader, place: int) -> Problem:
@@ -94,10 +92,6 @@ def read_problem(reader: Reader, place: int) -> Problem:
                 raise ValueError("the states or the actions are not those of the model")
         else:
             simulator = AbsentSimulator(facts["name"], source, known_as)
-        if (sets := facts.pop("action_sets")) is not None:
-            facts["action_sets"] = (
-                simulator.action_sets if sets is True else functools.partial(_listed_sets, sets)
-            )
         facts["source"] = source[0] if source and not source[1] else source
         reader.problems[place] = Problem(**facts, simulator=simulator, model=model)
     return reader.problems[place]
@@ -133,9 +127,6 @@ class AbsentSimulator:
 
     def __call__(self) -> Any:
         return self.found().simulator()
-
-    def action_sets(self, observations: np.ndarray) -> Any:
-        return self.found().action_sets(observations)  # type: ignore[misc]
 
     def found(self) -> Problem:
         name, settings = self.source or (self.name, {})
