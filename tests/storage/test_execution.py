@@ -153,3 +153,12 @@ def test_work_is_handed_out_whole_and_once():
             backlog.note(job, len(runs), len(runs) * 10 ** rng.uniform(-6, 0))
             done += [(job, run) for run in runs]
     assert sorted(done) == [(job, run) for job in range(6) for run in range(5, 500)]
+
+
+def test_a_python_policy_acts_in_every_thread():
+    agent = tdlab.TD(
+        policy=lambda state: 2 * int(state[1] > 0)
+    )  # Pushing the way it moves always climbs out.
+    alone, shared = (tdlab.train("mountain-car", agent, steps=600, runs=3, workers=n) for n in (1, 3))
+    assert (alone.lengths[:, :3] < 200).all()
+    assert_same_result(shared, alone)

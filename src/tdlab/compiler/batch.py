@@ -81,15 +81,19 @@ class Batch(Generic[C]):
     def part(self, start: int, stop: int) -> Self:
         """Some of the runs, for one thread to work on. `merge` brings its work back."""
         part = copy.copy(self)
-        # Small arrays are copied, or two cores would fight over the cache line at the boundary.
-        arrays = {
-            path: _aligned_copy(array[start:stop])
-            if array.flags.writeable and array.strides[0] < PAGE
-            else array[start:stop]
-            for path, array in self.arrays.items()
-        }
-        records = _aligned_copy(self.records[start:stop].view(np.uint8)).view(self.layout.dtype)
+        arrays, records = (
+            {path: array[start:stop] for path, array in self.arrays.items()},
+            self.records[start:stop],
+        )
+        # Small arrays are copied, or two cores would fight over the cache line at the boundary. Python functions
+        # that the runs call know the memory where it is now, so with those it stays.
+        if not self.calls:
+            records = _aligned_copy(records.view(np.uint8)).view(self.layout.dtype)
+            for path, array in arrays.items():
+                if array.flags.writeable and array.strides[0] < PAGE:
+                    arrays[path] = _aligned_copy(array)
         part._adopt(self.runs[start:stop], records, arrays)
+        part.calls = {(path, i - start): call for (path, i), call in self.calls.items() if start <= i < stop}
         return part
 
     def merge(self, states: dict[int, dict[str, np.ndarray]]) -> None:
@@ -98,6 +102,8 @@ class Batch(Generic[C]):
             rows = max((state[path].shape[1] for state in states.values() if path in state), default=0)
             if rows > array.shape[1]:
                 self.resize(path, rows)
+            elif self.calls:  # A part may have pointed our records at an array of its own.
+                self.bind(path, array)
         while states:
             first, state = states.popitem()
             for path, values in state.items():
