@@ -211,7 +211,7 @@ def _from_array(policy: Any, states: Finite, actions: Finite, live: NDArray[np.b
     shape = entries.shape if isinstance(entries, np.ndarray) else (len(entries),)
     if shape not in ((S,), (S, A)):
         raise ValueError(f"{name} must have the shape (states,) or (states, actions) = {(S, A)}, not {shape}")
-    first = entries[live.argmax()]
+    first = entries[int(live.argmax())]
     if len(shape) == 2 or (
         isinstance(first, list | tuple | np.ndarray) and as_label(first) not in actions.labels
     ):
@@ -226,7 +226,7 @@ def _from_array(policy: Any, states: Finite, actions: Finite, live: NDArray[np.b
 def _checked(
     table: NDArray[np.float64], allowed: NDArray[np.bool_], states: Finite, actions: Finite, name: str
 ) -> NDArray[np.float64]:
-    for s, a in np.argwhere(~(table >= 0) | ((table > 0) & ~allowed))[:1]:
+    for s, a in np.argwhere(~(table >= 0) | ((table > 0) & ~allowed))[:1].tolist():
         place = f"action {actions.labels[a]!r} in state {states.labels[s]!r}"
         fault = "but it is not available there" if table[s, a] > 0 else "which must be between 0 and 1"
         raise ValueError(f"{name} gives {place} the probability {table[s, a]:g}, {fault}")

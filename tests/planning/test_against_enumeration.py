@@ -57,7 +57,7 @@ def error(values, truth):
 ALMOST_ONE, HUGE, SLACK = 1 - Fraction(1, 10**60), 10**30, Fraction(1, 10**40)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), 1009, 1129])
 def test_discounted_bound_is_true(seed):
     gamma = [0, 0.5, 0.9, 0.999, 1 - 1e-7][seed % 5]
     model = awkward(seed, [0, 0, 1, -1, 0.1, 300], gamma)

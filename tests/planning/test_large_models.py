@@ -69,6 +69,13 @@ def test_average_reward_against_linear_programming(make, size):
     assert tdlab.solve(tdlab.MDP(P, R, gamma=1), criterion="average").gain == pytest.approx(best, abs=1e-6)
 
 
+def test_average_reward_on_a_well_connected_model():
+    P, R = scattered(np.random.default_rng(0), 3000)
+    solution = tdlab.solve(tdlab.MDP(P, R, gamma=1), criterion="average")
+    gains = (R + (P @ solution.v_table).reshape(R.shape)).max(axis=1) - solution.v_table
+    assert abs(gains - solution.gain).max() <= solution.error_bound <= 1e-6
+
+
 def test_a_long_fair_walk_at_gamma_one():
     S = 5001
     successors = np.clip(np.arange(S)[:, None, None] + np.array([[-1, 1], [0, 0]]), 0, S - 1)

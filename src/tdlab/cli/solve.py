@@ -45,7 +45,6 @@ def show(
     """Print a solution, and write the files that were asked for."""
     from tdlab.planning import report
 
-    print(report.as_json(solution) if as_json else report.as_text(solution))
     if csv is not None:
         from tdlab.tables.write import write_csv
 
@@ -54,3 +53,5 @@ def show(
         from tdlab import plots
 
         plots.save(solution.plot().figure, plot)
+    # Last, so that a reader who closes the pipe early still gets the files.
+    print(report.as_json(solution) if as_json else report.as_text(solution))

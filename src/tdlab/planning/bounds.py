@@ -136,7 +136,7 @@ def refine(dynamics: Dynamics, rough: Answer, watch: Watch) -> Answer:
         floor = max(errors[choices].max(), EPS * policies.noise(dynamics, values))
         if (at_floor := residual <= 100 * floor) and largest(correction) <= 1e-3 * largest(values):
             break
-    bound = residual / (1 - dynamics.gamma) if dynamics.gamma < 1 else np.inf
-    if dynamics.terminal.any():
-        bound = min(bound, _by_steps(dynamics, gaps, errors, choices, watch))
+    bound = _by_steps(dynamics, gaps, errors, choices, watch)
+    if dynamics.gamma < 1:
+        bound = min(bound, residual / (1 - dynamics.gamma))
     return Answer(values, choices, bound + EPS * largest(values), at_floor=at_floor and bound < np.inf)
