@@ -29,7 +29,7 @@ class _Exact:
     error_bound: float
 
 
-_known: weakref.WeakKeyDictionary[Problem, dict[bytes | None, _Exact]] = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[MDP, dict[Any, _Exact]] = weakref.WeakKeyDictionary()
 
 
 def is_cheap(problem: Problem) -> bool:
@@ -48,13 +48,10 @@ def _exact(problem: Problem, agent: Any = None) -> _Exact:
     from tdlab.planning.evaluate import evaluate
     from tdlab.planning.solve import solve
 
-    _model(problem)
+    known = _known.setdefault(_model(problem), {})
     policy = getattr(agent, "evaluated_policy", None)
     table = None if policy is None else policy_table(policy, problem)
-    known, key = (
-        _known.setdefault(problem, {}),
-        None if table is None else hashlib.sha256(table.tobytes()).digest(),
-    )
+    key = problem.gamma, None if table is None else hashlib.sha256(table.tobytes()).digest()
     if key not in known:  # A sweep asks once for each setting.
         found = solve(problem) if table is None else evaluate(problem, table)
         known[key] = _Exact(found.v_table, found.q_table, found.policy.table, found.error_bound)

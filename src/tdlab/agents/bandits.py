@@ -1,0 +1,153 @@
+"""Bandit methods (Sutton & Barto, chapter 2). With several states, each is a bandit of its own (section 2.9)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tdlab import checks
+from tdlab.agents.agent import Agent, Control
+from tdlab.agents.episode import require_table
+from tdlab.agents.exploration import Behaviour
+from tdlab.agents.learned import Learned
+from tdlab.agents.parameterized import SoftmaxDistribution
+from tdlab.agents.rule import Rule
+from tdlab.agents.schedules import Rate, VisitCount
+from tdlab.agents.stochastic import LearnedSoftmax
+from tdlab.compiler.component import Floats, Mask, filled, fixed
+from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.problems.problem import Problem
+from tdlab.task import Task
+from tdlab.values.function import ValueFunction
+from tdlab.values.table import TableFunction
+
+
+def _step_size(agent: Agent, task: Task, function: ValueFunction) -> Rate:
+    """Without `alpha`, a table holds sample averages."""
+    is_average = agent.alpha is None and isinstance(function, TableFunction)
+    return (agent.replace(alpha=VisitCount()) if is_average else agent).step_size(task, function)
+
+
+class Bandit(Control):
+    """ε-greedy on each action's mean reward. It looks no further than the next reward.
+
+    Q(A) ← Q(A) + α [R − Q(A)]
+
+    Without `alpha`, Q is the sample average. `Bandit(epsilon=0, initial=5, alpha=0.1)` explores by optimism.
+    """
+
+    name = "bandit"
+
+    def rule(self, task: Task) -> Rule:
+        Q = self.action_values(task)
+        return BanditRule(Q, _step_size(self, task, Q), self.behaviour(task, Q))
+
+
+class UCB(Agent):
+    """Takes the action with the highest upper confidence bound on its mean reward, and untried ones first.
+
+    A = argmax [Q(a) + c √(ln t / N(a))]
+
+    Args:
+        c: How much to explore. It has the unit of the rewards: about their standard deviation suits.
+    """
+
+    name = "ucb"
+
+    c: float = 1.0
+
+    def check(self) -> None:
+        self.keep("c", checks.number("c", self.c, 0))
+
+    def adapt(self, problem: Problem) -> Problem:
+        require_table(self, problem, "UCB counts the tries in each state", "use Bandit")
+        return super().adapt(problem)
+
+    def rule(self, task: Task) -> Rule:
+        Q = self.action_values(task)
+        return BanditRule(Q, _step_size(self, task, Q), UpperConfidence(task, self.c))
+
+
+class BanditRule(Rule):
+    def __init__(self, Q: ValueFunction, alpha: Rate, policy: Behaviour) -> None:
+        self.Q, self.alpha, self.policy = Q, alpha, policy
+        self.S = self.A = 0
+
+    def begin(self, observation: Any, mask: Mask) -> int:
+        S = self.Q.encode(observation)
+        self.S, self.A = S, self.policy.choose(S, self.Q.values(S), mask)
+        return self.A
+
+    def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> int:
+        self.Q.learn(self.S, self.A, R, self.alpha.visit(self.S, self.A))
+        return 0 if terminated or truncated else self.begin(observation, mask)
+
+
+class UpperConfidence(Behaviour):
+    def __init__(self, task: Task, c: float) -> None:
+        super().__init__(task)
+        self.c = c
+        self.t = np.zeros(len(task.problem.observations))
+        self.N = fixed(filled((len(self.t), task.action_count), 0))
+        self.bounds = fixed(np.zeros(task.action_count))
+
+    def choose(self, S: int, values: Floats, mask: Mask) -> int:
+        self.t[S] += 1
+        log_t, N = math.log(self.t[S]), self.N[S]
+        for a in range(len(self.bounds)):
+            self.bounds[a] = values[a] + self.c * math.sqrt(log_t / N[a]) if N[a] > 0 else np.inf
+        A = draw_at_least(self.bounds, mask, maximum(self.bounds, mask), self.random.below(2**32))
+        N[A] += 1
+        return A
+
+
+class GradientBandit(Agent):
+    """Learns a preference H for each action, and chooses by their softmax π.
+
+    H(a) ← H(a) + α (R − R̄) [1(a = A) − π(a)]
+
+    Args:
+        baseline: Whether R̄ is the average reward so far, or 0. Either way, `result.v` is that average.
+    """
+
+    name = "gradient-bandit"
+
+    baseline: bool = True
+
+    def check(self) -> None:
+        self.keep("baseline", checks.flag("baseline", self.baseline))
+
+    def rule(self, task: Task) -> Rule:
+        return GradientBanditRule(self, task)
+
+    def learned(self, problem: Problem, weights: dict[str, Any]) -> Learned:
+        return LearnedSoftmax(problem, self.representation(problem), weights)
+
+
+class GradientBanditRule(Rule):
+    def __init__(self, agent: GradientBandit, task: Task) -> None:
+        self.V = agent.state_values(task)
+        self.H = self.V.encoder.value_function(task, task.action_count)
+        self.alpha = agent.step_size(task, self.V)
+        self.averaging = _step_size(agent.replace(alpha=None), task, self.V)
+        self.policy = SoftmaxDistribution(task)
+        self.baseline = agent.baseline
+        self.S = self.A = 0
+
+    def begin(self, observation: Any, mask: Mask) -> int:
+        self.S = self.V.encode(observation)
+        self.policy.at(self.H.values(self.S), mask)
+        self.A = self.policy.sample()
+        return self.A
+
+    def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> int:
+        H, S = self.H, self.S
+        self.V.learn(S, 0, R, self.averaging.visit(S, 0))  # R̄ includes R, as in the book's figures.
+        advantage = R - self.V.value(S, 0) if self.baseline else R
+        step, score = self.alpha.visit(S, 0) * H.step_scale * advantage, self.policy.score(self.A)
+        for a in range(len(score)):
+            H.add_gradient(H.w, S, a, step * score[a])
+        return 0 if terminated or truncated else self.begin(observation, mask)
+
+    def weights(self) -> dict[str, Floats]:
+        return {"policy": self.H.w, "V": self.V.w}
