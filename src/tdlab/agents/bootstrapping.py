@@ -76,7 +76,9 @@ class WithTraces(Bootstrapping):
         # A trace sums about 1 / (1 − γλ) gradients. With features they overlap, and in a table they seldom do.
         features, share = self.representation(task.problem), max(1 - task.gamma * self.lam, LEAST_SHARE)
         usual = features.default_alpha(task.problem)
-        return Rate(min(usual, share) if isinstance(features, Table) else usual * share)
+        if isinstance(features, Table):
+            return Rate(min(usual, share))
+        return Rate(usual * (share if function.is_linear else share**0.5))  # A network's is cautious already.
 
     def default_trace(self, function: ValueFunction) -> str:
         return "replacing" if is_binary(function) else "accumulating"
