@@ -27,7 +27,7 @@ def starting_at(problem: Problem, state: Any) -> Problem:
         if problem.model.terminal[index := space.index(state)]:
             raise ValueError(f"state {state!r} is terminal, so no episode starts there")
         return starting_among(problem, np.arange(len(space)) == index)
-    if isinstance(space, Finite) or not hasattr(problem.simulator(), "enter"):
+    if isinstance(space, Finite) or not hasattr(problem.simulator(), "start_from"):
         raise ValueError(
             f"{problem.name} cannot be put in a given state, as {problem.no_model}: leave out state"
         )
@@ -36,7 +36,7 @@ def starting_at(problem: Problem, state: Any) -> Problem:
 
 
 class _Entering(Simulator):
-    """Wraps a simulator whose `enter(observation)` sets its whole state."""
+    """Wraps a simulator whose `start_from(observation)` sets its whole state."""
 
     def __init__(self, problem: Problem, start: Floats) -> None:
         super().__init__(problem.observations, problem.actions)
@@ -44,7 +44,7 @@ class _Entering(Simulator):
         self.largest_reward = self.inner.largest_reward
 
     def reset(self) -> None:
-        self.inner.enter(self.start)
+        self.inner.start_from(self.start)
         self.observation = self.inner.observation
 
     def step(self, action: Any) -> tuple[float, bool, bool]:
