@@ -64,7 +64,10 @@ class Polynomial(_Ordered):
         self.keep("centered", checks.flag("centered", self.centered))
 
     def default_alpha(self, problem: Problem) -> float:
-        return 0.5 / math.prod(self.checked_counts(dimension_count(problem)))
+        counts = self.checked_counts(dimension_count(problem))
+        # The book's rule of thumb (9.19), but no more than is stable in the corner where all features are 1.
+        mean_squared_length = math.prod(sum(1 / (2 * k + 1) for k in range(count)) for count in counts)
+        return min(0.04 / mean_squared_length, 1.5 / math.prod(counts))
 
     def vector_encoder(self, low: Floats, high: Floats, remember: int) -> Encoder:
         return PolynomialEncoder(low, high, self.checked_counts(len(low)), remember, self.centered)
@@ -79,7 +82,7 @@ class Fourier(_Ordered):
     """
 
     def default_alpha(self, problem: Problem) -> float:
-        return 0.2 / math.prod(self.checked_counts(dimension_count(problem)))
+        return 0.1 / math.prod(self.checked_counts(dimension_count(problem)))
 
     def vector_encoder(self, low: Floats, high: Floats, remember: int) -> Encoder:
         return FourierEncoder(low, high, self.checked_counts(len(low)), remember)
@@ -112,7 +115,7 @@ class RadialBasis(_Basis):
         for count in self.checked_counts(dimension_count(problem)):
             factors = np.exp(-0.5 * ((np.arange(count) - count // 2) / self.width) ** 2)
             squared_length *= (factors**2).sum() / (factors.sum() ** 2 if self.normalized else 1)
-        return 0.2 / float(squared_length)
+        return 0.1 / float(squared_length)
 
     def vector_encoder(self, low: Floats, high: Floats, remember: int) -> Encoder:
         return RadialEncoder(low, high, self.checked_counts(len(low)), remember, self)
