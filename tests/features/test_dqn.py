@@ -115,3 +115,23 @@ def test_divergence_is_reported():
 def test_refusals(problem, settings, message):
     with pytest.raises(ValueError, match=message):
         tdlab.train(problem, DQN(**settings), steps=10)
+
+
+def test_inputs_are_standardised_and_the_weights_handed_out_allow_for_it():
+    states = Continuous(np.array([-np.inf, -np.inf, 0]), np.array([np.inf, np.inf, 1]))
+    problem, agent = (
+        Problem("units", states, Finite(range(2)), 0.9, None),
+        DQN(warmup=100, batch=4, alpha=0.01),
+    )
+    points = np.random.default_rng(0).normal([1e6, 7, 0.5], [300, 0, 1e-4], (120, 3))
+    run = Script(agent, problem=problem)
+    run.begin(points[0])
+    for point in points[1:]:
+        run.step(1, point)
+    Q = run.rule.Q
+    inputs = np.array([Q.encoder.inputs(S).copy() for S in range(100)])
+    assert inputs.mean(axis=0) == pytest.approx([0, 0, 0], abs=1e-9)
+    assert inputs.std(axis=0) == pytest.approx([1, 0, 2e-3], rel=0.2)  # The last may yet cover its bounds.
+    learned = agent.learned(problem, {"Q": run.rule.weights()["Q"][None]})
+    np.testing.assert_allclose(learned.q(points)[0], [Q.values(S).copy() for S in range(120)], atol=1e-5)
+    assert learned.q(points).std() > 0.01

@@ -14,14 +14,15 @@ from tdlab.agents.schedules import Linear, Schedule, rate
 from tdlab.compiler.component import Floats, Mask, fixed
 from tdlab.compiler.functions import outline
 from tdlab.compiler.rows import draw_at_least, maximum
-from tdlab.compiler.simd import block_width, load, store
+from tdlab.compiler.simd import load, store
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
 from tdlab.values.mlp import MLP
 from tdlab.values.network import Network
 
-ALPHA = 1e-3
+ALPHA = Linear(start=2e-3, end=5e-5, steps=150_000)
+ENOUGH_STATES = 100  # To tell the usual size of each input.
 
 
 class DQN(Bootstrapping, Control):
@@ -30,11 +31,12 @@ class DQN(Bootstrapping, Control):
     Adam lowers the mean of [R + γ q(S′, argmax q(S′, ·, w), w⁻) − q(S, A, w)]².
 
     Args:
-        alpha: Adam's step size, a number or a schedule.
+        alpha: Adam's step size, a number or a schedule: by default from 0.002 to 0.00005 in 150,000 steps.
         features: The network: by default `MLP(hidden=(64, 64))`.
         buffer: How many of the latest transitions are remembered.
         batch: The transitions in a minibatch.
-        warmup: The steps before the first update.
+        warmup: The steps before the first update. If they are at least 100, continuous inputs are standardised
+            by the states that they met.
         update_every: The steps between updates.
         target_every: The steps between copies of w into the target network w⁻.
         double: Whether w picks the action that w⁻ values (van Hasselt et al., 2016). If not, w⁻ does both.
@@ -43,7 +45,7 @@ class DQN(Bootstrapping, Control):
     name = "dqn"
 
     epsilon: float | Schedule = Linear(start=1.0, end=0.05, steps=10_000)
-    buffer: int = 100_000
+    buffer: int = 50_000
     batch: int = 32
     warmup: int = 1000
     update_every: int = 4
@@ -109,6 +111,10 @@ class DQNRule(Rule):
     @outline
     def update(self) -> None:
         Q, memory, size = self.Q, self.memory, len(self.drawn)
+        if (
+            self.next_copy == 0 and memory.count >= ENOUGH_STATES
+        ):  # All values are still `initial`, and stay so.
+            Q.encoder.standardise(memory.moves[: memory.count, 0])
         if self.clock.steps >= self.next_copy:
             self.next_copy = self.clock.steps + self.target_every
             for row in range(len(Q.w)):
@@ -135,6 +141,4 @@ class DQNRule(Rule):
         return R + self.gamma * self.frozen_values[draw_at_least(chooser, mask, maximum(chooser, mask), 0)]
 
     def weights(self) -> dict[str, Floats]:
-        """As an `MLP` in double precision reads them."""
-        w = self.Q.w
-        return {"Q": w.astype(np.float64).reshape(*w.shape[:-2], -1, block_width(np.float64))}
+        return {"Q": self.Q.portable_weights()}

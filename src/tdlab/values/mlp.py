@@ -1,11 +1,12 @@
 """A small neural network as a representation (Sutton & Barto, section 9.7)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import field
 
 import numpy as np
 
-from tdlab.compiler.component import Floats, fixed, shared
+from tdlab.compiler.component import Floats, Integers, fixed, shared
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
@@ -14,6 +15,7 @@ from tdlab.values.function import RingEncoder
 from tdlab.values.network import InputEncoder
 
 MAX_UNITS, MAX_LAYERS = 2048, 16
+LEAST_SPREAD = 0.1  # Of an input in [−1, 1]: one that has hardly moved yet may still cover its range.
 
 
 class MLP(CoordinateFeatures):
@@ -74,10 +76,30 @@ class ScaledInputs(RingEncoder, InputEncoder):
         is_bounded = np.isfinite(high - low) & (high > low)
         low, high = np.where(is_bounded, low, -1.0), np.where(is_bounded, high, 1.0)
         self.middle, self.scale = fixed((low + high) / 2), fixed(2 / (high - low))
+        self.least_spread = fixed(is_bounded * LEAST_SPREAD)
+        self.mean, self.gain = fixed(np.zeros(len(low))), fixed(np.ones(len(low)))
+        self.x = fixed(np.zeros(len(low)))
 
     def fill(self, observation: Floats, row: np.ndarray) -> None:
         for d in range(len(self.middle)):
             row[d] = (observation[d] - self.middle[d]) * self.scale[d]
 
     def inputs(self, S: int) -> Floats:
-        return self.rows[S]
+        for d in range(len(self.x)):
+            self.x[d] = (self.rows[S, d] - self.mean[d]) * self.gain[d]
+        return self.x
+
+    def standardise(self, states: Integers) -> None:
+        for d in range(len(self.x)):
+            first, total, squares = self.rows[states[0], d], 0.0, 0.0
+            for S in states:
+                total += self.rows[S, d] - first
+                squares += (self.rows[S, d] - first) ** 2
+            offset = total / len(states)
+            spread = max(math.sqrt(abs(squares / len(states) - offset**2)), self.least_spread[d])
+            self.mean[d], self.gain[d] = first + offset, 1 / spread if spread > 0 else 1.0
+
+    def absorb_standardisation(self, first_layer: Floats) -> None:
+        table = first_layer.reshape(*self.gain.shape[:-1], 1 + self.gain.shape[-1], -1)
+        table[..., 1:, :] *= self.gain[..., None]
+        table[..., 0, :] -= (table[..., 1:, :] * self.mean[..., None]).sum(axis=-2)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.compiler.batch import one_run
-from tdlab.compiler.component import Floats, fixed, shared
+from tdlab.compiler.component import Floats, Integers, fixed, shared
 from tdlab.compiler.functions import inline, outline
 from tdlab.compiler.random import run_keys
 from tdlab.compiler.simd import Block, block_width, gated, load, lowest_bit, on_bits, scaled, store, total
@@ -36,6 +36,12 @@ class InputEncoder(Encoder):
     def first_input(self, S: int) -> int:
         """The place of `inputs(S)` among all the inputs."""
         return 0
+
+    def standardise(self, states: Integers) -> None:
+        """From now on, give continuous inputs the mean 0 and the variance 1 that they would have in these states."""
+
+    def absorb_standardisation(self, first_layer: Floats) -> None:
+        """In Python: change these weights so that they do to plain inputs what they did to standardised ones."""
 
     def value_function(self, task: Task, outputs: int, initial: float = 0.0) -> ValueFunction:
         return Network(task, self, outputs, initial)
@@ -92,6 +98,12 @@ class Network(ValueFunction):
             found.append(Layer(table[1:], table[0]))
         last = flat[self.starts[-1] * width : self.bias_start * width].reshape(self.outputs, -1)
         return [*found, Layer(last[:, : sizes[-1]].T, flat[self.bias_start * width :][: self.outputs])]
+
+    def portable_weights(self) -> Floats:
+        """In Python: the weights that make a new network in double precision compute what this one does."""
+        flat = self.w.astype(np.float64).reshape(*self.w.shape[:-2], -1)
+        self.encoder.absorb_standardisation(flat[..., : self.starts[1] * self.w.shape[-1]])
+        return flat.reshape(*flat.shape[:-1], -1, block_width(np.float64))
 
     def prepare(self, seed: int, runs: range) -> None:
         """He's initialisation. The last layer starts at zero, so that every value starts at `initial`."""
