@@ -21,7 +21,7 @@ from tdlab.engine.driver import SPARE_ROWS
 from tdlab.engine.loop import DIVERGED, NEVER
 from tdlab.experiments.job import Job
 from tdlab.problems.declared import declared_space
-from tdlab.problems.placing import action_reader, observer, store_mask
+from tdlab.problems.placing import action_reader, mask_keeper, observer
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import blank
 from tdlab.problems.spaces import Finite
@@ -115,6 +115,7 @@ class Learner:
         # `act` reads its arguments into spare places, to compare them with those that `observe` was given.
         self._other_observation, self._other_mask = self._observation.copy(), self._allowed.copy()
         self._store_other = observer(states, self._other_observation)
+        self._keep_mask, self._keep_other_mask = mask_keeper(self._allowed), mask_keeper(self._other_mask)
         self._is_waiting = self._in_episode = self._has_mask = self._has_had_masks = self._ran_away = False
 
     def act(self, observation: Any, mask: Any = None) -> Any:
@@ -129,14 +130,14 @@ class Learner:
             raise RuntimeError("act was called twice: call observe after each action, or abandon_episode")
         if self._in_episode:
             self._store_other(observation)
-            if self._other_observation.data != self._observation.data:
+            if self._other_observation.tobytes() != self._observation.tobytes():
                 raise ValueError(
                     f"act got {observation!r}, which is not the next_observation that observe got. If a new episode "
                     "has begun, end each with terminated or truncated in observe, or call abandon_episode"
                 )
             if mask is not None:
-                store_mask(self._other_mask, mask, "mask")
-                if self._other_mask.data != self._allowed.data:
+                self._keep_other_mask(mask, "mask")
+                if self._other_mask.tobytes() != self._allowed.tobytes():
                     raise ValueError(
                         f"act got mask={mask!r}, and observe did not: pass it there too, as next_mask=, "
                         "since the update and the next action depend on it"
@@ -187,7 +188,7 @@ class Learner:
             if not self._job.problem.shows_masks:
                 raise ValueError(f"{mask_name} needs discrete actions")
             self._has_mask = True
-            store_mask(self._allowed, mask, mask_name)
+            self._keep_mask(mask, mask_name)
             self._has_had_masks = True
         elif self._has_mask:
             self._allowed[:], self._has_mask = True, False

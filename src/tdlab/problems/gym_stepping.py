@@ -16,7 +16,7 @@ from tdlab.compiler.members import all_finite
 from tdlab.problems.gym_known import GAMMA, known_problem
 from tdlab.problems.gym_spaces import from_gymnasium, leaves
 from tdlab.problems.mdp import MDP
-from tdlab.problems.placing import action_reader, observer, store_mask
+from tdlab.problems.placing import action_reader, mask_keeper, observer
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import Simulator, blank
 from tdlab.problems.spaces import Continuous, Finite, Space
@@ -126,16 +126,19 @@ def _callbacks(run: Any, env: Environment, seed: int) -> tuple[Any, ...]:
     terminal, cut = cell(run, "terminated").data, cell(run, "truncated").data
     env_step: Any = env.step
     seeds, isfinite = [seed], math.isfinite
-    allowed = cell(run, "allowed") if run.is_masked else None
+    keep_mask = mask_keeper(cell(run, "allowed")) if run.is_masked else None
 
     def reset() -> float:
-        with users_code():
+        try:
             answer = env.reset(seed=seeds.pop() if seeds else None)  # Seeded once, not in each episode.
+        except Exception:
+            with users_code():  # Entering it at every call would cost a microsecond.
+                raise
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
             raise TypeError(f"the environment's reset must return (observation, info), not {answer!r}")
         observe(answer[0])
-        if allowed is not None:
-            store_mask(allowed, _mask_in(answer[1]), 'info["action_mask"]')
+        if keep_mask:
+            keep_mask(_mask_in(answer[1]), 'info["action_mask"]')
         return 0.0
 
     def step() -> float:
@@ -144,14 +147,15 @@ def _callbacks(run: Any, env: Environment, seed: int) -> tuple[Any, ...]:
         except Exception:
             with users_code():
                 raise
-        if len(answer) != 5:
+        try:
+            observation, reward, terminated, truncated, info = answer
+        except (TypeError, ValueError):
             raise TypeError(
                 "the environment's step must return (observation, reward, terminated, truncated, info)"
-            )
-        observation, reward, terminated, truncated, info = answer
+            ) from None
         observe(observation)
-        if allowed is not None and not terminated:
-            store_mask(allowed, _mask_in(info), 'info["action_mask"]')
+        if keep_mask and not terminated:
+            keep_mask(_mask_in(info), 'info["action_mask"]')
         if terminated or truncated:
             terminal[0], cut[0] = bool(terminated), bool(truncated)
         try:

@@ -1,12 +1,13 @@
 """The quick way between Python code and a run's record, for what crosses at every step."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tdlab.problems.spaces import Finite, Space
+from tdlab.problems.spaces import Finite, Space, as_label
 
 REMEMBERED = 2**18
 
@@ -14,21 +15,7 @@ REMEMBERED = 2**18
 def observer(space: Space, place: np.ndarray) -> Callable[[Any], None]:
     """A function that stores an observation. Whether a vector is finite is left to compiled code."""
     if isinstance(space, Finite):
-        slot: Any = place.data
-        indices: dict[Any, int] = {}
-
-        def store_index(observation: Any) -> None:
-            try:
-                slot[0] = indices[observation]
-            except KeyError:
-                slot[0] = space.index(observation)
-                if len(indices) < REMEMBERED:
-                    indices[observation] = slot[0]
-            except TypeError:  # An array or a dict.
-                slot[0] = space.index(observation)
-
-        return store_index
-
+        return (_number_observer if isinstance(space.labels, range) else _tuple_observer)(space, place.data)
     shaped = place.reshape(place.shape if space.shape is None else space.shape)
     shape, array = shaped.shape, np.ndarray
 
@@ -41,7 +28,50 @@ def observer(space: Space, place: np.ndarray) -> Callable[[Any], None]:
     return store_vector
 
 
-def store_mask(place: np.ndarray, mask: Any, name: str) -> None:
+def _number_observer(space: Finite, slot: Any) -> Callable[[Any], None]:
+    place_of, whole = space.labels.index, operator.index
+
+    def store_number(observation: Any) -> None:
+        try:
+            slot[0] = place_of(whole(observation))
+        except (TypeError, ValueError):
+            slot[0] = space.index(observation)
+
+    return store_number
+
+
+def _tuple_observer(space: Finite, slot: Any) -> Callable[[Any], None]:
+    place_of = functools.lru_cache(REMEMBERED)(space.index)
+
+    def store_tuple(observation: Any) -> None:
+        try:
+            slot[0] = place_of(
+                tuple(observation.tolist()) if type(observation) is np.ndarray else observation
+            )
+        except TypeError:  # It holds a list, an array or a dict.
+            slot[0] = place_of(as_label(observation))
+
+    return store_tuple
+
+
+def mask_keeper(place: np.ndarray) -> Callable[[Any, str], None]:
+    """A function that checks a mask, which an error calls by the given name, and stores it."""
+    slot, count = place.data.cast("B"), len(place)
+
+    def keep(mask: Any, name: str) -> None:
+        try:
+            raw = mask.tobytes() if type(mask) is np.ndarray else bytes(list(mask))
+            if len(raw) == len(mask) == count and 1 in raw and not raw.translate(None, b"\0\1"):
+                slot[:] = raw
+                return
+        except (TypeError, ValueError):
+            pass
+        _store_any_mask(place, mask, name)
+
+    return keep
+
+
+def _store_any_mask(place: np.ndarray, mask: Any, name: str) -> None:
     given = np.asarray(mask)
     if given.shape != place.shape or given.dtype.kind not in "biuf":
         raise ValueError(f"{name} must have a 0 or a 1 for each of {len(place)} actions, not {mask!r}")
