@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from tdlab.experiments.job import Job
 from tdlab.problems.resolve import resolve
 
 RUNS, SECONDS = 4, 0.1
+LONG = 1_500_000  # Steps that outweigh the first touch of a large table's memory.
 VARIANTS = [
     tdlab.Sarsa(n=8),
     tdlab.Sarsa(lam=0.9),
@@ -42,7 +44,7 @@ PEERS = {
 
 
 @functools.cache
-def torus(side, continuing=False):
+def torus(side, continuing):
     """A grid that wraps around. Episodes start anywhere, so the whole table is in use."""
     states = np.arange(side * side)[:, None]
     row, column = np.divmod(states, side)
@@ -62,40 +64,33 @@ def torus(side, continuing=False):
     )
 
 
-def rate(problem, agent):
+def rate(problem, agent, steps=2000):
     """Steps per second of learning, the best of two runs that are long enough to time."""
 
     def timed(steps):
         result = tdlab.train(problem, agent, steps=steps, runs=RUNS, workers=1, progress=False)
         return result.steps / result.seconds
 
-    steps = 2000
     while steps * RUNS / (speed := timed(steps)) < SECONDS:
         steps = int(min(20 * steps, 1.5 * SECONDS * speed / RUNS))
     return max(speed, timed(steps))
 
 
-def first_rate(agent, *problems):
-    """On the first of these problems that the agent accepts."""
-    for problem in problems:
-        try:
-            return rate(problem, agent)
-        except ValueError:
-            continue
-    return np.nan
-
-
 def table():
-    print(
-        "Millions of steps per second, and Q-learning's speed divided by it. An agent that refuses the cliff"
-    )
-    print("gets access control or the bandit testbed, and a torus without an end. nan: refused.")
-    print(f"  {'':38}{'cliff':>15}{'10^6 states':>17}")
-    agents = dict.fromkeys([tdlab.QLearning(), *(agent() for agent in by_name().values()), *VARIANTS])
+    print("Millions of steps per second, and Q-learning's speed divided by that.")
+    print("An agent that needs a problem without an end gets such a torus, of the same size.")
+    print(f"  {'':36}{'cliff':>17}{'10^6 states':>17}")
     reference = None
-    for agent in agents:
-        small = first_rate(agent, "cliff", "access-control", "testbed")
-        rates = np.array([small, first_rate(agent, torus(1000), torus(1000, continuing=True))])
+    for agent in dict.fromkeys([tdlab.QLearning(), *(agent() for agent in by_name().values()), *VARIANTS]):
+        is_continuing = isinstance(agent, tdlab.DifferentialSarsa)
+        small = rate(torus(7, True) if is_continuing else "cliff", agent)
+        # A network is not for a million one-hot inputs.
+        large = (
+            np.nan
+            if isinstance(agent, tdlab.DQN)
+            else rate(torus(1000, is_continuing), agent, min(LONG, int(small / 20)))
+        )
+        rates = np.array([small, large])
         reference = rates if reference is None else reference
         cells = (
             f"{ours / 1e6:9.2f} {ratio:6.1f}x" for ours, ratio in zip(rates, reference / rates, strict=True)
@@ -106,11 +101,11 @@ def table():
 def traces():
     print("Sarsa(λ) on tori of growing size: nanoseconds per step, and bytes per run beside the table")
     for side in (10, 100, 1000):
-        problem, cells = resolve(torus(side)), []
+        problem, cells = resolve(torus(side, False)), []
         for lam in (None, 0.5, 0.9, 0.99):
             agent = tdlab.Sarsa(lam=lam)
             extra = Layout(Job(problem, agent, 0).template()).bytes_per_run - 8 * 4 * side**2
-            cells.append(f"λ={lam}: {1e9 / rate(problem, agent):3.0f} ns {extra:>9,} B")
+            cells.append(f"λ={lam}: {1e9 / rate(problem, agent, LONG):3.0f} ns {extra:>9,} B")
         print(f"  {side**2:>9,} states   {'   '.join(cells)}")
 
 
@@ -125,5 +120,6 @@ def peer():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*were cut")  # Some agents never finish the cliff.
     for name in sys.argv[1:] or ["table", "traces", "peer"]:
         {"table": table, "traces": traces, "peer": peer}[name]()
