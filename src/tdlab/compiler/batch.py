@@ -74,6 +74,8 @@ class Batch(Generic[C]):
     def resize(self, path: str, rows: int) -> None:
         """Give each run's array this many rows, keeping those that fit."""
         old = self.arrays[path]
+        if rows == old.shape[1]:
+            return
         new = _aligned_zeros((len(self), rows, *old.shape[2:]), old.dtype)
         new[:, : old.shape[1]] = old[:, :rows]
         self.bind(path, new)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from tdlab.compiler.layout import Layout
 from tdlab.experiments.job import Job
 from tdlab.experiments.pieces import Done, Order
 
@@ -52,17 +51,15 @@ class Alone(Crew):
 
     depth = 1
 
-    def __init__(
-        self, jobs: Sequence[Job], layouts: dict[int, Layout], report: Callable[[float], None]
-    ) -> None:
-        self.jobs, self.layouts, self.report = jobs, layouts, report
+    def __init__(self, jobs: Sequence[Job], report: Callable[[float], None]) -> None:
+        self.jobs, self.report = jobs, report
 
     def size(self) -> int:
         return 1
 
     def submit(self, order: Order, slot: int) -> Any:
         future: concurrent.futures.Future[list[Done]] = concurrent.futures.Future()
-        future.set_result(order.carry_out(self.jobs, self.layouts, self.report))
+        future.set_result(order.carry_out(self.jobs, self.report))
         return future
 
 
@@ -70,8 +67,8 @@ class Threads(Crew):
     grace = 60.0
     board: np.ndarray
 
-    def __init__(self, jobs: Sequence[Job], layouts: dict[int, Layout], workers: int) -> None:
-        self.jobs, self.layouts, self.workers = jobs, layouts, workers
+    def __init__(self, jobs: Sequence[Job], workers: int) -> None:
+        self.jobs, self.workers = jobs, workers
         self.board = np.zeros(self.depth * workers + 1)
         self.pool = concurrent.futures.ThreadPoolExecutor(workers)
 
@@ -79,7 +76,7 @@ class Threads(Crew):
         return self.workers
 
     def submit(self, order: Order, slot: int) -> Any:
-        return self.pool.submit(order.carry_out, self.jobs, self.layouts, reporter(self.board, slot))
+        return self.pool.submit(order.carry_out, self.jobs, reporter(self.board, slot))
 
     def __exit__(self, *_: object) -> None:
         self.pool.shutdown(cancel_futures=True)

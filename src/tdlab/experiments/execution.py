@@ -107,12 +107,12 @@ class Execution:
             with contextlib.ExitStack() as stack:
                 dispatch.drain(remote_crew(stack, jobs, self.executor, self.workers, self._sent))
             return
-        alone = Alone(jobs, ledger.layouts, dispatch.report_alone)
+        alone = Alone(jobs, dispatch.report_alone)
         ledger.compile()
         if workers == 1 or is_debugged:
             dispatch.drain(alone)
         elif not any(job.problem.stepped for job in jobs):
-            dispatch.drain(Threads(jobs, ledger.layouts, workers))
+            dispatch.drain(Threads(jobs, workers))
         else:
             if not any(job.problem.shares_environment for job in jobs):
                 self._spread_stepped(dispatch, alone, workers)

@@ -13,7 +13,6 @@ from tdlab.agents.agent import Agent
 from tdlab.agents.guard import guarded
 from tdlab.agents.learned import Learned
 from tdlab.compiler.batch import Batch
-from tdlab.compiler.layout import Layout
 from tdlab.engine.driver import Budget, trim_logs
 from tdlab.engine.loop import Run
 from tdlab.engine.threads import Report
@@ -52,9 +51,9 @@ class Job:
         recorder = step_recorder(task.problem, self.record)
         return Run(task, guarded(self.agent.rule(task), task), recorder, 1 + abs(self.agent.initial))
 
-    def start(self, runs: range, budget: Budget, layout: Layout | None = None) -> Batch[Run]:
-        """These runs, before their first step. A `layout` of the template saves making it again."""
-        return new_runs(layout or self.template(), self.problem, runs, self.seed, budget, self.every)
+    def start(self, runs: range, budget: Budget, curves: Arrays | None = None) -> Batch[Run]:
+        """These runs, before their first step."""
+        return new_runs(self.template(), self.problem, runs, self.seed, budget, self.every, curves)
 
     def restart(self, earlier: Outcome, budget: Budget) -> Batch[Run]:
         """A copy of earlier runs, as they would stand had they set out for this budget."""

@@ -1,11 +1,14 @@
 """The books of a study under way: what it will need, what has come in, and what is left."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
+
+import numpy as np
 
 from tdlab import checks
 from tdlab.compiler.batch import Batch
+from tdlab.compiler.component import Component, Fixed
 from tdlab.compiler.layout import Layout
 from tdlab.engine.driver import Budget, compile_loop
 from tdlab.experiments.job import Job
@@ -15,12 +18,29 @@ from tdlab.experiments.result import Result
 from tdlab.experiments.running import curve_bytes
 
 SCORE_BYTES = 100
-SMALL_LAYOUT_BYTES = 2**16  # One with larger arrays is made again when needed: there may be thousands.
 MENDS = {
     "all": 'keep="curves" drops the weights, and keep="scores" the curves too',
     "curves": 'keep="scores" drops the curves',
     "scores": "ask for fewer runs",
 }
+
+
+def _survey(template: Component) -> tuple[Hashable, int]:
+    """A run's kind and the bytes of its arrays, in a tenth of the time of a `Layout`, which workers then make."""
+    components, seen, size = [template], {id(template)}, 0
+    kind: list[Any] = []
+    for component in components:
+        kind.append(type(component))
+        for value in vars(component).values():
+            if isinstance(value, Component) and id(value) not in seen:
+                seen.add(id(value))
+                components.append(value)
+            elif isinstance(value, Fixed):
+                value = value.value
+                kind.append(value.shape[-1:] if isinstance(value, np.ndarray) else str(value))
+            if isinstance(value, np.ndarray) and value.flags.writeable:
+                size += value.nbytes
+    return tuple(kind), size
 
 
 class Ledger:
@@ -37,8 +57,8 @@ class Ledger:
     ) -> None:
         self.jobs, self.runs, self.budget, self.keep = jobs, runs, budget, keep
         self.runs_wanted, self.runs_done = len(jobs) * len(runs), 0
-        self.layouts: dict[int, Layout] = {}
-        self._kinds: list[str] = []  # For each job, the digest of its compiled code.
+        self._kinds: list[Hashable] = []  # Jobs of one kind run the same compiled code.
+        self._record_bytes: dict[Hashable, int] = {}
         self._outcomes: list[list[Outcome]] = [[] for _ in jobs]
         self._bytes_held, self._least_bytes = 0, 2**62
         working, kept = zip(*map(self._plan, range(len(jobs))), strict=True)
@@ -60,16 +80,16 @@ class Ledger:
     def _plan(self, index: int) -> tuple[int, int]:
         """The bytes that a run of this job takes while it learns, and when it is kept."""
         job = self.jobs[index]
-        layout = Layout(job.template())
-        self._kinds.append(layout.plan.digest)
-        is_small = layout.bytes_per_run + sum(a.nbytes for a in layout.shared.values()) < SMALL_LAYOUT_BYTES
-        if is_small or len(self.jobs) <= 16:
-            self.layouts[index] = layout
+        template = job.template()
+        kind, array_bytes = _survey(template)
+        self._kinds.append(kind)
+        if kind not in self._record_bytes:
+            self._record_bytes[kind] = Layout(template).dtype.itemsize
         curves = curve_bytes(job.problem, self.budget, job.every)
         if points := len(job.snapshot_points(self.budget)):
-            sample = job.photographer()(Batch(layout, range(1), job.seed))
+            sample = job.photographer()(Batch(template, range(1), job.seed))
             curves += points * sum(values.nbytes for values in sample.values())
-        whole = layout.bytes_per_run + curves
+        whole = self._record_bytes[kind] + array_bytes + curves
         return whole, SCORE_BYTES + {"all": whole, "curves": curves, "scores": 0}[self.keep]
 
     def _check_memory(self, size: float) -> None:
@@ -79,7 +99,7 @@ class Ledger:
     def compile(self) -> None:
         """Before any work, and in the thread that hears Ctrl-C."""
         for index in {self._kinds[piece.job]: piece.job for piece in self.backlog}.values():
-            compile_loop(Batch(self.layouts.get(index) or self.jobs[index].template(), range(1)))
+            compile_loop(Batch(self.jobs[index].template(), range(1)))
 
     def add(self, piece: Piece, done: Done, workers: int) -> None:
         """`workers` is how many were at work together, so that the pieces' times add up to the clock's."""
@@ -108,7 +128,6 @@ class Ledger:
         parts.append(outcome)
         if sum(len(part.runs) for part in parts) == len(self.runs):
             parts[:] = [joined(parts)]
-            self.layouts.pop(index, None)
 
     def results(self) -> list[Result]:
         """Of the jobs that were begun. Runs that were not stand at their start or, without weights, are left out."""

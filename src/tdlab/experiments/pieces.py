@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tdlab.compiler.layout import Layout
 from tdlab.engine.driver import Budget, compile_loop
 from tdlab.experiments.job import Job
 from tdlab.experiments.outcome import Outcome
 from tdlab.experiments.result import Result
+from tdlab.experiments.running import blank_curves
 
 LANES = 4  # Fewer runs leave a core half idle.
 PIECE_BYTES = 2**27
@@ -38,19 +38,17 @@ class Order:
     keep: str
     seconds: float
 
-    def carry_out(
-        self, jobs: Sequence[Job], layouts: dict[int, Layout], report: Callable[[float], None]
-    ) -> list[Done]:
+    def carry_out(self, jobs: Sequence[Job], report: Callable[[float], None]) -> list[Done]:
         """Do the first pieces, or all. `report` hears how many runs are done, and may raise `KeyboardInterrupt`."""
         done: list[Done] = []
-        before = 0
+        before, curves = 0, {}
+        if self.budget.unit == "episodes" and len(self.pieces) > 1 and self.keep != "scores":
+            # The system provides one large block several times as fast as many small ones.
+            curves = blank_curves(sum(len(piece.runs) for piece in self.pieces), self.budget.amount)
         for index, runs, earlier in self.pieces:
             job, start = jobs[index], time.perf_counter()
-            batch = (
-                job.restart(earlier, self.budget)
-                if earlier
-                else job.start(runs, self.budget, layouts.get(index))
-            )
+            own = {name: column[before : before + len(runs)] for name, column in curves.items()}
+            batch = job.restart(earlier, self.budget) if earlier else job.start(runs, self.budget, own)
             paused = time.perf_counter()
             compile_loop(batch)
             start += time.perf_counter() - paused

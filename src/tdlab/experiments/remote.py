@@ -45,7 +45,7 @@ def run_errand(errand: Errand, *data: bytes | None) -> list[Done] | Failure:
             return []
         jobs = [Job(problems[place], *rest) for place, *rest in agents]
         return errand.order.carry_out(
-            jobs, {}, _board_reporter(*errand.board) if errand.board else lambda _: None
+            jobs, _board_reporter(*errand.board) if errand.board else lambda _: None
         )
     except Exception as error:
         return Failure.of(error)

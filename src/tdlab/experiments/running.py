@@ -63,15 +63,23 @@ def curve_bytes(problem: Problem, budget: Budget, bin_width: int | None = None) 
     return EPISODE_BYTES * episodes + 8 * (budget.amount // (bin_width or default_bin_width(budget.amount)))
 
 
+def blank_curves(runs: int, episodes: int) -> dict[str, np.ndarray]:
+    """The columns of an `EpisodeLog`."""
+    returns, lengths = np.zeros((2, runs, episodes))
+    return {"returns": returns, "lengths": lengths, "truncated": np.zeros((runs, episodes), bool)}
+
+
 def new_runs(
-    template: Run | Layout,
+    template: Run,
     problem: Problem,
     runs: range,
     seed: int,
     budget: Budget,
     bin_width: int | None = None,
+    curves: dict[str, np.ndarray] | None = None,
 ) -> Batch[Run]:
-    layout = template if isinstance(template, Layout) else Layout(template)
+    """Under a budget of episodes, `curves` may give the memory for them: see `blank_curves`."""
+    layout = Layout(template)
     size = len(runs) * (layout.bytes_per_run + curve_bytes(problem, budget, bin_width))
     checks.fits_in_memory(
         f"{len(runs):,} runs of {budget.amount:,} {budget.unit}", size, "ask for fewer, or use fewer weights"
@@ -81,8 +89,8 @@ def new_runs(
     if budget.unit == "steps":
         every.bin_width = every.bin_end = bin_width or default_bin_width(budget.amount)
     else:  # Their number is known, so the threads can write straight into the result.
-        for column in every.episodes.columns:
-            batch.resize(f"episodes.{column}", budget.amount)
+        for column, array in (curves or blank_curves(len(runs), budget.amount)).items():
+            batch.bind(f"episodes.{column}", array)
     return batch
 
 
