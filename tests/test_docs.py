@@ -1,6 +1,7 @@
 """The manual's examples run: its ```python blocks in order, and its `$ tdlab` commands."""
 
 import re
+import runpy
 import shlex
 import sys
 import types
@@ -37,3 +38,8 @@ def test_links_lead_somewhere(page):
     text = BLOCK.sub("", page.read_text(encoding="utf-8"))
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)[^)]*\)", re.sub(r"`[^`\n]*`", "", text))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_matches_the_docstrings():
+    generated = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["reference"]()
+    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == generated, "run docs/make_reference.py"
