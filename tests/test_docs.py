@@ -42,4 +42,6 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_matches_the_docstrings():
     generated = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["reference"]()
-    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == generated, "run docs/make_reference.py"
+    assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == generated, (
+        "run docs/make_reference.py"
+    )

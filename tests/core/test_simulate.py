@@ -68,3 +68,17 @@ def test_a_policy_of_another_problem_is_refused():
             tdlab.simulate(problem, policy)
     with pytest.raises(ValueError, match="unknown state 48"):
         policy(48)
+
+
+def test_each_policy_has_its_own_runs_weights():
+    result = tdlab.train("mountain-car", tdlab.Sarsa(), episodes=20, runs=3)
+    states = np.random.default_rng(0).uniform([-1.2, -0.07], [0.5, 0.07], (50, 2))
+    best = np.array([result.q(state).argmax(axis=1) for state in states]).T
+    assert [[policy(state) for state in states] for policy in result.policies] == best.tolist()
+    assert (best[0] != best[1]).any()
+
+
+def test_a_sampled_policy_that_never_finishes_scores_the_time_limit():
+    greedy = tdlab.train("mountain-car", tdlab.Sarsa(alpha=0), steps=1, runs=2).greedy
+    assert not greedy.exact and greedy.finishes.tolist() == [0, 0]
+    assert greedy.returns.tolist() == greedy.values.tolist() == [-100_000] * 2

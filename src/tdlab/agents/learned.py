@@ -45,7 +45,7 @@ class Learned:
         return some
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_readers": {}}
+        return vars(self) | {"_readers": {}}  # They point at these weights, so no copy may have them.
 
     def outputs(self, name: str) -> int:
         return 1 if name == "V" else len(self.problem.actions)

@@ -1,6 +1,5 @@
 """How good runs were while they learned, and how good their frozen policies are."""
 
-import dataclasses
 import functools
 import math
 import weakref
@@ -25,7 +24,6 @@ from tdlab.task import Task
 Answer = TypeVar("Answer")
 EPISODES = 10
 CONTINUING_STEPS = 10_000
-STEPPED_LIMIT = 2_000
 TABLE_BYTES = 2**26  # Of action values, worked out at a time.
 
 
@@ -87,18 +85,30 @@ def _exact(learned: Learned) -> Scores | None:
 def _sampled(
     problem: Problem, policy: Callable[[Task], Actor], runs: range, seed: int, workers: int, episodes: int
 ) -> Scores:
-    if problem.stepped and problem.max_episode_steps is None:  # A policy that loops would take minutes.
-        problem = dataclasses.replace(problem, max_episode_steps=STEPPED_LIMIT)
     budget = Budget(episodes, "episodes") if problem.time_limit else Budget(CONTINUING_STEPS, "steps")
     task, unknown = Task(problem), np.full(len(runs), np.nan)
     own_seed = int(run_keys(seed, range(1), "evaluation")[0])  # Not the streams that were learned from.
-    batch = follow(task, policy(task), runs, own_seed, budget, workers, len(runs) > 1, problem_seed=seed)
+    gives_up = problem.max_episode_steps is None  # One episode that never ends is slow enough.
+    batch = follow(
+        task,
+        policy(task),
+        runs,
+        own_seed,
+        budget,
+        workers,
+        len(runs) > 1,
+        problem_seed=seed,
+        gives_up=gives_up,
+    )
     curves = Curves(batch, budget)
     recorder: Any = batch.all.recorder
     if budget.unit == "steps":
         return Scores(curves.rewards.mean(axis=1), np.zeros(len(runs)), recorder.total.copy(), unknown, False)
-    finishes, values = 1 - curves.truncated.mean(axis=1), recorder.log.returns.mean(axis=1)
-    return Scores(curves.returns.mean(axis=1), finishes, values, unknown, False)
+    counts = batch.all.episodes.count
+    sampled = np.arange(recorder.log.returns.shape[1]) < counts[:, None]
+    values = recorder.log.returns.mean(axis=1, where=sampled)
+    finishes = 1 - curves.truncated.sum(axis=1) / counts
+    return Scores(np.nanmean(curves.returns, axis=1), finishes, values, unknown, False)
 
 
 def policy_scores(learned: Learned, runs: range, seed: int, diverged: np.ndarray, workers: int = 1) -> Scores:

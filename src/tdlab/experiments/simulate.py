@@ -55,10 +55,12 @@ def follow(
     *,
     problem_seed: int | None = None,
     first_action: Any = None,
+    gives_up: bool = False,
 ) -> Batch[Run]:
     """Run a fixed policy, or one for each run. A problem that differs between runs is drawn by `problem_seed`."""
     rule = Follow(task, policy) if first_action is None else FollowAfter(task, policy, first_action)
     template = Run(task, rule, DiscountedReturns(task.gamma))
+    template.gives_up = gives_up
     batch = new_runs(template, task.problem, runs, seed if problem_seed is None else problem_seed, budget)
     for component in batch.layout.components.values():
         if isinstance(component, Random):
