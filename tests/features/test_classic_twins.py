@@ -104,6 +104,18 @@ def test_starts_are_distributed_as_gymnasiums(name):
     assert stats.ks_2samp(simulators.all.observation, theirs).pvalue.min() > 1e-3
 
 
+@pytest.mark.parametrize("name", IDS)
+def test_an_observation_sets_the_whole_state(name):
+    env, simulators = gymnasium.make(name), Batch(resolve(name).simulator(), range(1))
+    env.reset(seed=0)
+    action = np.ones(1) if env.action_space.shape else 0
+    for _ in range(5):
+        observation = env.step(action)[0]
+    simulators[0].start_from(observation.astype(float))
+    step(simulators, action)
+    np.testing.assert_allclose(simulators[0].observation, env.step(action)[0], atol=1e-6)
+
+
 def test_torque_noise_is_as_wide_as_asked():
     simulators = Batch(resolve(made("Acrobot-v1", {"torque_noise_max": 1.0})).simulator(), range(1))
     env, spins = gymnasium.make("Acrobot-v1").unwrapped, []

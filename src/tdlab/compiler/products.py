@@ -1,5 +1,6 @@
 """A vector times a narrow matrix. Its sums are taken in a stated order, so every processor rounds alike."""
 
+import functools
 from typing import Any
 
 from llvmlite import ir
@@ -9,31 +10,32 @@ from tdlab.compiler.component import Floats
 from tdlab.compiler.lowering import INT64
 from tdlab.compiler.rows import DOUBLE, INT32, SHORT, _filled, _load, _vectorised
 
+REGISTER = 4
 LANES = 8  # Independent partial sums, so that no addition waits for the one before.
 
 
-def _picked(builder: Any, vector: Any, places: Any) -> Any:
-    places = list(places)
-    return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(places))(places))
-
-
 def _emit_product(context: Any, builder: Any, columns: int, x: Any, table: Any, out: Any) -> Any:
-    def accumulate(total: Any, start: Any, stop: Any, rows: int) -> Any:
-        cell = cgutils.alloca_once_value(builder, total)
+    def accumulate(totals: list[Any], start: Any, stop: Any, rows: int) -> list[Any]:
+        """`totals` are registers that cover `rows` whole rows of the table."""
+        cells, width = [cgutils.alloca_once_value(builder, total) for total in totals], totals[0].type.count
         with cgutils.for_range_slice(builder, start, stop, INT64(rows)) as (i, _):
             factors = _load(builder, builder.gep(x.data, [i]), rows)
-            factors = _picked(builder, factors, (k // columns for k in range(rows * columns)))
-            block = _load(builder, builder.gep(table.data, [builder.mul(i, INT64(columns))]), rows * columns)
-            builder.store(builder.fadd(builder.load(cell), builder.fmul(factors, block)), cell)
-        return builder.load(cell)
+            first = builder.gep(table.data, [builder.mul(i, INT64(columns))])
+            for k, cell in enumerate(cells):
+                places = [(k * width + lane) // columns for lane in range(width)]
+                spread = builder.shuffle_vector(factors, factors, ir.VectorType(INT32, width)(places))
+                terms = builder.fmul(spread, _load(builder, builder.gep(first, [INT64(k * width)]), width))
+                builder.store(builder.fadd(builder.load(cell), terms), cell)
+        totals = [builder.load(cell) for cell in cells]
+        return [builder.extract_element(total, INT32(lane)) for total in totals for lane in range(width)]
 
     whole = builder.and_(x.nitems, INT64(-LANES))
-    partial = accumulate(_filled(DOUBLE, 0.0, LANES * columns), INT64(0), whole, LANES)
-    total = _filled(DOUBLE, 0.0, columns)
-    for lane in range(LANES):
-        total = builder.fadd(total, _picked(builder, partial, range(lane * columns, (lane + 1) * columns)))
-    total = accumulate(total, whole, x.nitems, 1)
-    builder.store(total, builder.bitcast(out.data, total.type.as_pointer()), align=1)
+    zeros = [_filled(DOUBLE, 0.0, REGISTER)] * (LANES * columns // REGISTER)
+    partials = accumulate(zeros, INT64(0), whole, LANES)
+    sums = [functools.reduce(builder.fadd, partials[column::columns]) for column in range(columns)]
+    totals = [builder.insert_element(_filled(DOUBLE, 0.0, 1), total, INT32(0)) for total in sums]
+    for column, total in enumerate(accumulate(totals, whole, x.nitems, 1)):
+        builder.store(total, builder.gep(out.data, [INT64(column)]))
     return context.get_dummy_value()
 
 

@@ -21,7 +21,7 @@ from tdlab.values.dense import VectorEncoder
 from tdlab.values.function import Encoder
 
 MAX_FEATURES = 2**20
-REACH = 8.0  # A Gaussian is 0 from this many σ on, where it is below 1e-13.
+NEGLIGIBLE = 1e-14  # A Gaussian below this is 0: subnormal numbers are very slow.
 
 
 class _Basis(CoordinateFeatures):
@@ -169,20 +169,36 @@ class RadialEncoder(_ProductEncoder):
         self, low: Floats, high: Floats, counts: list[int], remember: int, basis: RadialBasis
     ) -> None:
         super().__init__(low, high, counts, remember)
-        self.per_width, self.is_normalized = 1 / basis.width, basis.normalized
+        self.precision, self.is_normalized = basis.width**-2, basis.normalized
+        self.bend = math.exp(-self.precision)
 
     def unit_weights(self) -> Floats | None:
         return np.ones(self.size) if self.is_normalized else None
 
     def set_factors(self, s: float, count: int) -> None:
-        place, total = s * (count - 1), 0.0
-        for k in range(count):
-            distance = (place - k) * self.per_width
-            self.factors[k] = math.exp(-0.5 * distance * distance) if abs(distance) < REACH else 0.0
-            total += self.factors[k]
+        """Outwards from the nearest centre: the ratio of neighbouring Gaussians changes by a constant factor."""
+        nearest = int(s * (count - 1) + 0.5)
+        gap = s * (count - 1) - nearest
+        # Dividing by the sum would cancel the peak's height.
+        peak = 1.0 if self.is_normalized else math.exp(-0.5 * self.precision * gap * gap)
+        ratio = math.exp(self.precision * (gap - 0.5))
+        self.factors[nearest] = peak
+        total = peak + self.fall(nearest, 1, count - 1 - nearest, ratio)
+        total += self.fall(nearest, -1, nearest, self.bend / ratio)
         if self.is_normalized:
             for k in range(count):
                 self.factors[k] /= total
+
+    def fall(self, start: int, direction: int, steps: int, ratio: float) -> float:
+        """Write one side's factors, and return their sum."""
+        factor, total = self.factors[start], 0.0
+        for k in range(1, steps + 1):
+            factor, ratio = factor * ratio, ratio * self.bend
+            if factor < NEGLIGIBLE:
+                factor = ratio = 0.0
+            self.factors[start + direction * k] = factor
+            total += factor
+        return total
 
 
 class FourierEncoder(_ProductEncoder):

@@ -61,7 +61,8 @@ class FeatureMatrix(Features):
 
     def default_alpha(self, problem: Problem) -> float:
         matrices = [self.matrix] if self.state_features is None else [self.matrix, self.state_features]
-        return 0.1 / max(float(np.vecdot(x, x).max()) * _step_scale(x) or 1.0 for x in matrices)
+        # One-hot rows get the table's. Other features overlap, so that the updates of many states add up.
+        return min(0.1 if _is_binary(x) else 0.04 / float(np.vecdot(x, x).max()) for x in matrices)
 
     def encoder(self, task: Task, remember: int = 2) -> Encoder:
         problem, matrix = task.problem, self.matrix

@@ -1,7 +1,9 @@
 """Gymnasium's Acrobot (Sutton, 1996)."""
 
+import math
 from typing import Any
 
+from tdlab.compiler.component import Floats
 from tdlab.compiler.functions import clip, inline
 from tdlab.problems.builtin import twin_of
 from tdlab.problems.builtin.classic import Twin, sin_cos, single, twin, wrapped
@@ -46,12 +48,14 @@ class Acrobot(Twin):
         self.weight1, self.weight2 = (m1 * c1 + m2 * l1) * GRAVITY, m2 * c2 * GRAVITY
 
     def reset(self) -> None:
-        self.angle1, self.angle2, self.spin1, self.spin2 = (
-            self.drawn(),
-            self.drawn(),
-            self.drawn(),
-            self.drawn(),
-        )
+        self.angle1, self.angle2 = self.drawn(), self.drawn()
+        self.spin1, self.spin2 = self.drawn(), self.drawn()
+        self.show()
+
+    def start_from(self, observation: Floats) -> None:
+        self.angle1 = math.atan2(observation[1], observation[0])
+        self.angle2 = math.atan2(observation[3], observation[2])
+        self.spin1, self.spin2 = observation[4], observation[5]
         self.show()
 
     def drawn(self) -> float:

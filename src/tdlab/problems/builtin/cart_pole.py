@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.compiler.component import fixed
+from tdlab.compiler.component import Floats, fixed
 from tdlab.problems.builtin import twin_of
 from tdlab.problems.builtin.classic import Twin, sin_cos, single, twin
 from tdlab.problems.problem import Problem
@@ -34,6 +34,14 @@ class CartPole(Twin):
     def reset(self) -> None:
         for d in range(4):
             self.state[d] = self.between(-0.05, 0.05)
+        self.show()
+
+    def start_from(self, observation: Floats) -> None:
+        self.state = observation
+        self.show()
+
+    def show(self) -> None:
+        for d in range(4):
             self.observation[d] = single(self.state[d])
 
     def step(self, action: int) -> tuple[float, bool, bool]:
@@ -47,8 +55,7 @@ class CartPole(Twin):
         state[3] = spin + tau * turning
         state[0] = x + tau * (velocity if self.is_explicit else state[1])
         state[2] = angle + tau * (spin if self.is_explicit else state[3])
-        for d in range(4):
-            self.observation[d] = single(state[d])
+        self.show()
         has_fallen = (abs(state[0]) > self.x_threshold) | (abs(state[2]) > self.theta_threshold_radians)
         return self.fallen_reward if has_fallen else self.upright_reward, has_fallen, False
 

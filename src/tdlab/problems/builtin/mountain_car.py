@@ -37,6 +37,9 @@ class MountainCar(Simulator):
         self.observation[0] = -0.6 + 0.2 * self.random.uniform()
         self.observation[1] = 0.0
 
+    def start_from(self, observation: Floats) -> None:
+        self.observation = observation
+
     def step(self, action: int) -> tuple[float, bool, bool]:
         position, velocity = self.observation[0], self.observation[1]
         position, velocity = drive(position, velocity, 0.001 * (action - 1), 0.0025, (-1.2, 0.5, 0.07))
@@ -71,6 +74,9 @@ class GymCar(Twin):
 
     def reset(self) -> None:
         self.enter(self.between(-0.6, -0.4), 0.0)
+
+    def start_from(self, observation: Floats) -> None:
+        self.enter(observation[0], observation[1])
 
     def enter(self, position: float, velocity: float) -> None:
         self.position, self.velocity = position, velocity

@@ -28,6 +28,9 @@ class Pendulum(Twin):
     def reset(self) -> None:
         self.enter(self.between(-math.pi, math.pi), self.between(-1.0, 1.0))
 
+    def start_from(self, observation: Floats) -> None:
+        self.enter(math.atan2(observation[1], observation[0]), observation[2])
+
     def step(self, action: Floats) -> tuple[float, bool, bool]:
         angle, spin = self.angle, self.spin
         torque = clip(self.applied(action), -self.max_torque, self.max_torque)
