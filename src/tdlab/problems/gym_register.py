@@ -23,6 +23,7 @@ NAMES = (
     "random-walk-19",
     "recycling-robot",
     "short-corridor",
+    "testbed",
     "windy",
 )
 
