@@ -55,6 +55,7 @@ def test_a_file_opens_without_its_problem_and_goes_on_with_the_same_one(tmp_path
     loaded = tdlab.load(path)
     assert_same_result(loaded, result)
     np.testing.assert_array_equal(loaded.q_table, result.q_table)
+    assert loaded.plot().lines
     assert loaded.q(4)[0, 2] == -np.inf and loaded.policies[0](4) == 0
     assert_same_result(loaded.resume(episodes=30, problem=Stock), result.resume(episodes=30))
     assert_same_result(tdlab.load(path, problem=Stock()).resume(episodes=1), result.resume(episodes=1))

@@ -1,7 +1,6 @@
 """`tdlab show`"""
 
 import itertools
-import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,15 +69,10 @@ def as_study(saved: Any) -> Any:
 
     from tdlab.experiments.execution import Execution
     from tdlab.experiments.scores import Scores
-    from tdlab.storage.problems import with_code
 
     study = saved
     if isinstance(saved, tdlab.Result):
         study = tdlab.Study([saved], [repr(saved.agent)], Execution(), "")
-    try:
-        with_code(study.problem)
-    except ValueError:
-        vars(study).setdefault("random_return", math.nan)
     for result in study.results:
         try:
             result.has_policy and result.greedy  # noqa: B018

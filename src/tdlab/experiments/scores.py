@@ -60,6 +60,8 @@ def random_return(problem: Problem) -> float:
         exact := truth.policy_returns(problem, policy_table(None, problem)[None])
     ):
         return float(exact.returns[0])
+    if not getattr(problem.simulator, "is_at_hand", True):  # A loaded result, without the user's code.
+        return math.nan
     actions = problem.actions
     if isinstance(actions, Continuous) and not np.isfinite(actions.high - actions.low).all():
         return math.nan

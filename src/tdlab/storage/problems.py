@@ -128,6 +128,13 @@ class AbsentSimulator:
     def __call__(self) -> Any:
         return self.found().simulator()
 
+    @property
+    def is_at_hand(self) -> bool:
+        try:
+            return bool(self.found())
+        except ValueError:
+            return False
+
     def found(self) -> Problem:
         name, settings = self.source or (self.name, {})
         if self._found is None and is_registered(name) and not holds_absent(settings):
@@ -137,7 +144,7 @@ class AbsentSimulator:
                 self._found = candidate
         if self._found is None:
             raise ValueError(
-                f"{self.name} is your own code, which a file does not hold: pass that same problem, "
+                f"this {self.name} came from your own code, which a file does not hold: pass the same problem, "
                 "as in tdlab.load(path, problem=...) or resume(problem=...), or with --problem"
             )
         return self._found
