@@ -288,3 +288,13 @@ def test_problems_that_make_no_sense():
         tdlab.train("cliff", tdlab.DifferentialSarsa(), steps=10)
     with pytest.raises(ValueError, match="never does"):
         tdlab.train("baird", tdlab.TD(lam=0.5, offline=True), steps=10)
+
+
+def test_differential_sarsa_serves_a_live_loop_until_an_episode_ends():
+    learner = tdlab.Learner(tdlab.DifferentialSarsa(alpha=0.5), 2, 1)
+    learner.act(0)
+    learner.observe(4.0, 1)
+    assert learner.q(0) == 2
+    learner.act(1)
+    with pytest.raises(ValueError, match="an episode terminated"):
+        learner.observe(0.0, 0, terminated=True)

@@ -33,7 +33,8 @@ class DifferentialSarsa(Control):
             )
 
     def adapt(self, problem: Problem) -> Problem:
-        if not problem.continuing:
+        # Without a model, only a termination can show that there are episodes.
+        if problem.model is not None and not problem.continuing:
             raise ValueError(
                 f"{self} maximises the average reward of a problem that never ends, and {problem.name} "
                 "has episodes: use Sarsa"
@@ -58,6 +59,10 @@ class DifferentialSarsaRule(Rule):
         return self.A
 
     def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> int:
+        if terminated:
+            raise ValueError(
+                "DifferentialSarsa is for problems that never end, and an episode terminated: use Sarsa"
+            )
         Q, S, A = self.Q, self.S, self.A
         S_next = Q.encode(observation)
         values = Q.values(S_next)
