@@ -34,7 +34,7 @@ class Testbed(Simulator):
             values[:, arm] = self.mean + np.sqrt(-2 * np.log((u + 0.5) / 2**32)) * np.cos(
                 math.tau * v / 2**32
             )
-        self.best = values.argmax(axis=1)  # type: ignore[assignment]
+        self.best = values.argmax(axis=1)
 
     def reset(self) -> None:
         pass
