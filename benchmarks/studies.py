@@ -77,11 +77,14 @@ def dask(seconds="60"):
     runs = int(20 * float(seconds) / study(20)[1])
     here, local = study(runs)
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, Client(cluster) as client:
-        there, remote = study(runs, executor=client)  # The workers have yet to import tdlab.
+        start = study(1, executor=client)[1]  # The workers import tdlab.
+        there, remote = study(runs, executor=client)
     assert all(np.array_equal(a.weights, b.weights) for a, b in zip(here.results, there.results, strict=True))
     print(
-        f"20 settings x {runs} runs: threads {local:.1f} s, Dask {remote:.1f} s ({remote / local - 1:+.0%})"
+        f"20 settings x {runs} runs: threads {local:.1f} s; Dask {remote:.1f} s ({remote / local - 1:+.0%}), "
+        f"and {start:.1f} s more on new workers ({(start + remote) / local - 1:+.0%} in all)"
     )
 
 
