@@ -54,7 +54,7 @@ class Trial:
         self.problem = dataclasses.replace(problem, max_episode_steps=min(problem.time_limit or 200, 200))
         self.job, self.kind = Job(self.problem, agent, 0, ("observations", "actions")), kind
         self.agent, self.layout = self.job.agent, Layout(self.job.template())
-        first = self.job.start(range(1), Budget(1, "episodes"), self.layout).all.agent.weights()
+        first = self.job.start(range(1), Budget(1, "episodes")).all.agent.weights()
         for self.episodes in EPISODES:
             self.usual = self.run()
             self.has_learned = not _same(self.usual.group("weights"), first)
