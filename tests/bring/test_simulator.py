@@ -271,6 +271,30 @@ def test_a_forbidden_action_and_a_state_beyond_its_bounds_are_refused():
         rewards(Everything, 1000, np.ones(1))
 
 
+def test_where_numba_would_differ_from_python():
+    @tdlab.simulator(states=1, actions=4)
+    class Subtle:
+        mode = "clipped"
+
+        def reset(self, rng):
+            self.t = 0
+            return 0
+
+        def step(self, action, rng):
+            self.t += 1
+            late = self.t > 50
+            if not (late and action == 1):
+                reward = 2 ** (-1 if late and action == 2 else 3)
+            if late and action == 3:
+                raise KeyError(self.t)
+            return 0, np.clip(reward, 0, 5.5) if self.mode == "clipped" else 0, False
+
+    assert rewards(Subtle, 60)[-1] == 5.5
+    for action, error in [(1, UnboundLocalError), (2, ValueError), (3, KeyError)]:
+        with pytest.raises(error):
+            rewards(Subtle, 60, action)
+
+
 LOOKUP = {"a": 1}
 NOTEBOOK = """
 @tdlab.simulator(states=3, actions=1)
@@ -299,6 +323,8 @@ class Cell:
         ("y = np.random.rand()", "would ignore the seed"),
         ("y = unseeded()", "would ignore the seed"),
         ("old = self.x; self.x = old + 1", r"take self.x.copy\(\)"),
+        ("y = rng.gamma(2.0)", "rng has no gamma"),
+        ("TABLE[0] = 1.0", "global or read-only array cannot change"),
         ("import math", "imports must stand at the top"),
         ("self.step(0, rng)", "calls itself"),
     ],

@@ -16,7 +16,9 @@ from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing import fold_arguments
 from numba.core.typing.templates import AbstractTemplate
+from numba.core.untyped_passes import IRProcessing
 
+from tdlab.compiler.faithful import AddChecks, raise_statically
 from tdlab.compiler.foreign import is_own
 from tdlab.compiler.mistakes import find_mistakes, pointing_at, refuse_rounding
 
@@ -43,6 +45,7 @@ class _TypeInference(NopythonTypeInference):
     _name = "tdlab_type_inference"
 
     def run_pass(self, state: Any) -> bool:
+        raise_statically(state)
         counts_references = state.targetctx.enable_nrt
         state.targetctx.enable_nrt = True  # Or Numba refuses to return a view of an array.
         super().run_pass(state)
@@ -70,6 +73,8 @@ class _Pipeline(compiler.CompilerBase):
         passes.passes = [
             (_TypeInference if p is NopythonTypeInference else p, name) for p, name in passes.passes
         ]
+        if not is_own(self.state.func_id.func):
+            passes.add_pass_after(AddChecks, IRProcessing)
         passes.finalize()
         return [passes]
 

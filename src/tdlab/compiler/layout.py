@@ -14,7 +14,7 @@ from tdlab.compiler.snapshots import UsersFunction, methods_now, snapshot
 
 CACHE_LINE = 64
 Storage = Literal[
-    "constant", "scalar", "tuple", "vector", "array", "shared", "call", "function", "child", "link"
+    "constant", "scalar", "tuple", "vector", "array", "shared", "call", "function", "word", "child", "link"
 ]
 
 
@@ -25,7 +25,7 @@ class Member(NamedTuple):
     offset: int = 0  # From its component's start; for a link, from the record's start.
     dtype: str = ""
     shape: tuple[int | None, ...] = ()  # None: known only at run time.
-    value: Any = None  # A constant's value, a tuple's dtype, a function, or the `Plan` of a child or link.
+    value: Any = None  # A constant's value, a tuple's dtype, a function, a word, or the `Plan` of a child or link.
 
 
 class Plan(NamedTuple):
@@ -96,7 +96,9 @@ class Layout:
             self._reserve(path, np.int64)
             return Member("call", offset)
         if isinstance(value, UsersFunction):
-            return Member("function", value=snapshot(value.function))
+            return Member("function", "word", value=snapshot(value.function))
+        if is_users and (value is None or isinstance(value, str)):
+            return Member("word", value=value)
         if is_users and (fields := tuple_dtype(value)):
             self._reserve(path, fields)
             self.inside[path] = value

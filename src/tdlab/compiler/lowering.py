@@ -122,6 +122,8 @@ def _member_type(member: Member) -> Any:
         return ComponentType(member.value)
     if member.storage == "function":
         return member.value._numba_type_
+    if member.storage == "word":
+        return types.none if member.value is None else types.unicode_type
     if member.storage == "tuple":
         return _tuple_type(member.value)
     element = from_dtype(np.dtype(member.dtype))
@@ -183,6 +185,8 @@ def _get(context: Any, builder: Any, owner: ComponentType, component: Any, name:
     if member.storage in ("child", "link"):
         origin = builder.extract_value(component, 1 if member.storage == "child" else 0)
         return builder.insert_value(component, builder.gep(origin, [INT64(member.offset)], inbounds=True), 1)
+    if member.storage == "word":
+        return context.get_constant_generic(builder, kind, member.value)
     if member.storage == "constant":
         if member.shape:
             return context.make_constant_array(builder, kind, np.array(member.value, member.dtype))

@@ -16,6 +16,7 @@ from tdlab.compiler.foreign import instructions, is_own
 from tdlab.compiler.plain import rounding
 
 HELD = "numbers, tuples, lists and arrays of numbers, and plain functions"
+DRAWS = "random, uniform, integers, normal, lognormal, exponential, poisson, binomial and choice"
 # What Numba says, and what it means.
 CAUSES = {
     r"Untyped global name '(\w+)'": rf"\1 is not something that compiled code can read: it reads {HELD}",
@@ -34,6 +35,9 @@ CAUSES = {
     r"No implementation of function \S+?(?:<[\w -]*?(\w+)(?: at \w+)?>)?\) found for signature:\s+>>> (.+)": (
         r"compiled code has no \2"
     ),
+    r"setitem\(readonly array": "a global or read-only array cannot change: keep a copy in an attribute",
+    r"Unknown attribute '(\w+)' of type Draws_": rf"rng has no \1: it has {DRAWS}",
+    r"Cannot bind 'args=\(Draws_": "rng draws one number at a time, and takes no size or other such option",
     r"unsupported opcode \(IMPORT_NAME\)": "imports must stand at the top of the file",
     r"unsupported opcode \(STORE_GLOBAL\)": "a global cannot change: keep it in an attribute",
     r"name 'super'|Untyped global name 'super'": "super() cannot compile: call Base.method(self, ...)",

@@ -18,6 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import is_jitted
 
 from tdlab.compiler.debugging import is_uncompiled
+from tdlab.compiler.faithful import clip
 from tdlab.compiler.foreign import class_attributes, identity, is_library, reads
 from tdlab.compiler.inlining import call_template
 from tdlab.compiler.plain import storable
@@ -45,7 +46,7 @@ class UsersFunction:
         return self.digest
 
 
-_snapshots: dict[str, UsersFunction] = {}
+_snapshots: dict[tuple[str, str, int], UsersFunction] = {}
 
 
 @global_compiler_lock
@@ -53,10 +54,11 @@ def snapshot(function: Any) -> UsersFunction:
     """The function as the compiler takes it."""
     function = function.py_func if is_jitted(function) else function
     digest = identity(function)
-    if digest not in _snapshots:
-        _snapshots[digest] = UsersFunction(_blank_copy(function), digest)  # Its helpers may lead back to it.
-        _fill(_snapshots[digest].function, function, _compilable)
-    return _snapshots[digest]
+    key = digest, function.__code__.co_filename, function.__code__.co_firstlineno  # Errors name the place.
+    if key not in _snapshots:
+        _snapshots[key] = UsersFunction(_blank_copy(function), digest)  # Its helpers may lead back to it.
+        _fill(_snapshots[key].function, function, _compilable)
+    return _snapshots[key]
 
 
 def _compilable(value: Any) -> Any:
@@ -64,6 +66,8 @@ def _compilable(value: Any) -> Any:
         return snapshot(value)
     if isinstance(value, ModuleType) and not is_library(value):
         return ModuleType(f"<{value.__name__}>")
+    if value is np.clip:
+        return clip
     if type(value) is tuple:
         return tuple(map(_compilable, value))
     return value.copy() if isinstance(value, np.ndarray) else storable(value)

@@ -97,7 +97,7 @@ def _mistakes(problem: Problem, play: _Play, plain: _Play) -> Iterator[str]:
     if not play.matches(plain):
         yield (
             f"compiled, it differs from plain Python within {len(plain.rewards)} steps: it may rely on whole numbers "
-            "beyond 64 bits, on a global that changes, or on a variable that is not always set"
+            "beyond 64 bits, or on two names for one array"
         )
     if not problem.model and _keeps_the_past(problem, play):
         yield "an episode depends on the ones before it: let reset set all that step changes"

@@ -1,6 +1,7 @@
 """An agent that learns inside someone else's loop."""
 
 import dataclasses
+import functools
 import math
 from typing import Any
 
@@ -23,7 +24,7 @@ from tdlab.experiments.job import Job
 from tdlab.problems.declared import declared_space
 from tdlab.problems.placing import action_reader, mask_keeper, observer
 from tdlab.problems.problem import Problem
-from tdlab.problems.simulator import blank
+from tdlab.problems.simulator import Simulator, blank
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
 
@@ -93,7 +94,7 @@ class Learner:
             states,
             actions,
             checks.number("gamma", gamma, 0, 1),
-            _no_simulator,
+            functools.partial(Simulator, states, actions),  # It is never stepped.
             shows_masks=isinstance(actions, Finite),
         )
         self._job = Job.checked(problem, agent, seed, (), None)
@@ -253,7 +254,3 @@ class Learner:
 
     def __repr__(self) -> str:
         return f"<learner {self._job.agent}: {self.steps:,} steps, {self.episodes:,} episodes>"
-
-
-def _no_simulator() -> Any:
-    raise ValueError("a Learner's problem is stepped by your own loop: name a problem to simulate")

@@ -7,6 +7,7 @@ import copy
 import inspect
 import itertools
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -56,15 +57,20 @@ def _states(actor: Any, actions: Space) -> Iterator[Any]:
                 if action is None:  # The compiled guard will report it.
                     return
                 answer = actor.step(action, rng)
-            if not (
-                isinstance(answer, tuple) and len(answer) == 3 and is_number(answer[1])
-            ) or not isinstance(answer[2], bool | np.bool_):
+            if not _is_outcome(answer):
                 raise TypeError(
                     f"{name}.step must return (state, reward, terminated), with a number as the reward "
                     f"and True or False last, not {answer!r}"
                 )
             state, _, terminated = answer
             yield state
+
+
+def _is_outcome(answer: Any) -> bool:
+    if not (isinstance(answer, tuple) and len(answer) == 3 and is_number(answer[1]) and is_number(answer[2])):
+        return False
+    reward, ended = (np.asarray(part).dtype.kind for part in answer[1:])
+    return ended == "b" or (ended == "i" and reward != "b" and answer[2] in (0, 1))
 
 
 def _any_action(actor: Any, state: Any, actions: Space, rng: np.random.Generator) -> Any:
@@ -144,5 +150,7 @@ def as_component(instance: Any) -> Any:
     kind = type(cls.__name__, (Component,), {"__module__": "user", **written})
     component: Any = object.__new__(kind)
     for name, value in vars(instance).items():
+        if isinstance(value, tuple) and hasattr(value, "_asdict"):
+            value = SimpleNamespace(**value._asdict())
         vars(component)[name] = as_component(value) if _is_plain_object(value) else pinned(value, copies)
     return component
