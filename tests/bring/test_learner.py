@@ -47,6 +47,14 @@ def test_it_learns_exactly_what_train_does(agent):
     assert np.array_equal([learner.q(s) for s in range(37)], result.q_table[0, :37])
 
 
+def test_a_continuing_task_admits_the_average_reward():
+    with tdlab.uncompiled():
+        learner = tdlab.Learner(tdlab.DifferentialSarsa(alpha=0.5), 2, 1, continuing=True)
+        learner.act(0)
+        learner.observe(4, 1)
+        assert learner.v(0) == 2
+
+
 def test_continuous_states_and_actions():
     actions = spaces.Box(-0.1, 0.1, (1, 2))
     learner = tdlab.Learner(tdlab.TD(alpha=1), [(0, 1), (0, 1)], actions, gamma=0.5)

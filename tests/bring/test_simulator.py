@@ -1,5 +1,6 @@
 """Users' simulators: what plain Python means, compiled code must mean too."""
 
+import collections
 import dataclasses
 import math
 import random
@@ -272,13 +273,15 @@ def test_a_forbidden_action_and_a_state_beyond_its_bounds_are_refused():
 
 
 def test_where_numba_would_differ_from_python():
+    named = collections.namedtuple("State", "x")
+
     @tdlab.simulator(states=1, actions=4)
     class Subtle:
         mode = "clipped"
 
         def reset(self, rng):
             self.t = 0
-            return 0
+            return named(0)
 
         def step(self, action, rng):
             self.t += 1

@@ -93,7 +93,9 @@ class AddChecks(FunctionPass):
 def _doubtful(blocks: dict[int, Any]) -> set[str]:
     """The variables that some path may read before it sets them."""
     graph = compute_cfg_from_blocks(blocks)
-    sets = {label: {node.target.name for node in block.find_insts(ir.Assign)} for label, block in blocks.items()}
+    sets = {
+        label: {node.target.name for node in block.find_insts(ir.Assign)} for label, block in blocks.items()
+    }
     doubtful = set()
     for label, dominators in graph.dominators().items():
         sure = set().union(*(sets[other] for other in dominators if other != label))

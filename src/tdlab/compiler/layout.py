@@ -25,7 +25,9 @@ class Member(NamedTuple):
     offset: int = 0  # From its component's start; for a link, from the record's start.
     dtype: str = ""
     shape: tuple[int | None, ...] = ()  # None: known only at run time.
-    value: Any = None  # A constant's value, a tuple's dtype, a function, a word, or the `Plan` of a child or link.
+    value: Any = (
+        None  # A constant's value, a tuple's dtype, a function, a word, or the `Plan` of a child or link.
+    )
 
 
 class Plan(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.imputils import impl_ret_borrowed
 from numba.extending import lower_builtin, type_callable
 
@@ -48,6 +48,8 @@ def _lower_row(context: Any, builder: Any, call: Any, args: Any) -> Any:
     kind, value, row = call.args[0], args[0], call.return_type
     if isinstance(kind, types.Optional):  # This cast raises an error for None.
         kind, value = kind.type, context.cast(builder, value, kind, kind.type)
-    if isinstance(kind, NUMBER):
-        return context.make_tuple(builder, row, [context.cast(builder, value, kind, row.dtype)])
-    return impl_ret_borrowed(context, builder, row, context.cast(builder, value, kind, row))
+    if isinstance(kind, types.Array | types.List):
+        return impl_ret_borrowed(context, builder, row, value)
+    is_tuple = isinstance(kind, types.BaseTuple)
+    parts = zip(kind, cgutils.unpack_tuple(builder, value), strict=True) if is_tuple else [(kind, value)]
+    return context.make_tuple(builder, row, [context.cast(builder, x, of, row.dtype) for of, x in parts])

@@ -83,10 +83,18 @@ class Learner:
         action_space: Likewise.
         gamma: The discount.
         seed: Of the agent's random choices.
+        continuing: Whether no episode ever terminates, as agents that seek the average reward need to know.
     """
 
     def __init__(
-        self, agent: Agent, observation_space: Any, action_space: Any, *, gamma: float = 0.99, seed: int = 0
+        self,
+        agent: Agent,
+        observation_space: Any,
+        action_space: Any,
+        *,
+        gamma: float = 0.99,
+        seed: int = 0,
+        continuing: bool = False,
     ) -> None:
         states, actions = declared_space(observation_space, "state"), declared_space(action_space, "action")
         problem = Problem(
@@ -95,6 +103,7 @@ class Learner:
             actions,
             checks.number("gamma", gamma, 0, 1),
             functools.partial(Simulator, states, actions),  # It is never stepped.
+            continuing=checks.flag("continuing", continuing),
             shows_masks=isinstance(actions, Finite),
         )
         self._job = Job.checked(problem, agent, seed, (), None)

@@ -71,6 +71,7 @@ def load_name(path: str | os.PathLike[str], name: str) -> Any:
         key for key, value in names.items() if not key.startswith("__") and not inspect.ismodule(value)
     ]
     if not name:
+        defined.sort(key=lambda key: hasattr(names[key], "_declaration"))
         raise ValueError(f"name what to use in {path}, as in {path}:{defined[-1] if defined else 'Name'}")
     return names[checks.one_of(f"name in {path}", name, defined)]
 
