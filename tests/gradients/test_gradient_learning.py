@@ -63,6 +63,36 @@ def test_exploding_weights_are_reported(problem, settings):
         result.policies[0]
 
 
+class Aim(gymnasium.Env):
+    """Three shots at a point that depends on the state. It refuses an action outside its space."""
+
+    observation_space = gymnasium.spaces.Discrete(4)
+    action_space = gymnasium.spaces.Box(np.float32([[-1], [100]]), np.float32([[0.1], [300]]))
+    points = np.array([[-0.8, 150], [0.1, 260], [-0.2, 200]])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shot = 0
+        return 0, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        miss = (action[:, 0] - self.points[self.shot]) / [1.1, 200]
+        self.shot += 1
+        return self.shot, -float(miss @ miss), self.shot == 3, False, {}
+
+
+@pytest.mark.parametrize("agent", [tdlab.Reinforce(baseline=True), tdlab.ActorCritic()], ids=str)
+def test_a_stepped_environment_with_vector_actions(agent):
+    policy = tdlab.train(Aim, agent, episodes=3000).policies[0]
+    for shot, point in enumerate(Aim.points):
+        assert Aim.action_space.contains(policy(shot))
+        assert np.abs((policy.greedy(shot)[:, 0] - point) / [1.1, 200]).max() < 0.1
+        assert (policy.gaussian(shot)[1] < [0.275, 50]).all()
+    with pytest.raises(ValueError, match="gaussian"):
+        policy.probabilities(0)
+
+
 @pytest.mark.parametrize(
     ("problem", "make", "message"),
     [
