@@ -1,0 +1,1 @@
+"""The page that replays a run or a solver, update by update."""

@@ -1,0 +1,56 @@
+// The learning curve, which is also the timeline.
+
+class Curve {
+  constructor(canvas, films, facts, jump) {
+    Object.assign(this, { canvas, films, facts, first: facts.unit === "episodes" ? 1 : 0 });
+    this.name = { episodes: "Return", steps: "Reward per step", sweeps: "Largest error" }[facts.unit];
+    const all = films.flatMap((film) => [...film.curve.y]).filter(Number.isFinite).sort((a, b) => a - b);
+    // A few disastrous early episodes would flatten all the rest, so they run off the bottom.
+    this.low = facts.unit === "sweeps" ? 0 : (all[facts.unit === "episodes" ? Math.floor(all.length * 0.03) : 0] ?? 0);
+    this.high = all.at(-1) > this.low ? all.at(-1) : this.low + 1;
+    const point = (event) => {
+      if (event.buttons === 1) jump(this.first + ((event.offsetX - this.left) / this.across) * (facts.amount - this.first));
+    };
+    canvas.addEventListener("pointerdown", (event) => (canvas.setPointerCapture(event.pointerId), point(event)));
+    canvas.addEventListener("pointermove", point);
+  }
+
+  draw(position) {
+    const [pen, width, height, rem] = fresh(this.canvas);
+    const { first, low, high } = this;
+    const { amount, unit } = this.facts;
+    const [left, top, across, down] = [3.6 * rem, 0.5 * rem, width - 3.8 * rem, height - 1.8 * rem];
+    Object.assign(this, { left, across });
+    const x = (value) => left + ((value - first) / Math.max(amount - first, 1)) * across;
+    const y = (value) => top + 3 + ((high - value) / (high - low)) * (down - 6);
+
+    pen.save();
+    pen.beginPath();
+    pen.rect(left, top, across, down);
+    Object.assign(pen, { fillStyle: "#fff" }).fill();
+    stroke(pen, "#d5dbe1", 1, 0);
+    pen.clip();
+    this.films.forEach(({ curve }, k) => {
+      const reach = unit === "sweeps" ? 0 : Math.floor(curve.y.length / 60);
+      const mean = (i) => curve.y.subarray(Math.max(i - reach, 0), i + reach + 1).reduce((sum, value, _, all) => sum + value / all.length, 0);
+      trace(pen, [...curve.x].map((at, i) => [x(at), y(curve.y[i])]));
+      stroke(pen, `${PANEL_COLOURS[k]}38`, 1, 0);
+      trace(pen, [...curve.x].map((at, i) => [x(at), y(mean(i))]));
+      pen.setLineDash(k % 2 ? [rem / 2.5, rem / 4] : []);
+      stroke(pen, PANEL_COLOURS[k], rem / 7, 0);
+      pen.setLineDash([]);
+    });
+    pen.restore();
+
+    const label = (text, atX, atY, align) => write(pen, text, atX, atY, 0.85 * rem, "#55626f", { align });
+    label(plain(high, 3), left - 0.4 * rem, top + 0.3 * rem, "right");
+    label(plain(low, 3), left - 0.4 * rem, top + down - 0.3 * rem, "right");
+    label(count(first), left, height - 0.5 * rem, "left");
+    label(count(amount), left + across, height - 0.5 * rem, "right");
+    label(`${this.name} by ${unit.slice(0, -1)}. Click to jump.`, left + across / 2, height - 0.5 * rem, "center");
+    trace(pen, [[x(position), top], [x(position), top + down]]);
+    stroke(pen, INK, 2, 0);
+    dot(pen, x(position), top, 0.3 * rem, INK, INK);
+    Object.assign(this.canvas, { ariaValueNow: position, ariaValueMin: first, ariaValueMax: amount });
+  }
+}

@@ -1,0 +1,208 @@
+// The controls. All panels show the same clip, and one that is through with it waits for the others.
+
+const byId = (id) => document.getElementById(id);
+
+function extremes(values) {
+  const finite = values.filter(Number.isFinite);
+  return finite.length ? finite.reduce(([low, high], x) => [Math.min(low, x), Math.max(high, x)], [Infinity, -Infinity]) : [0, 1];
+}
+
+class Player {
+  constructor(facts, buffer) {
+    this.facts = facts;
+    this.films = facts.panels.map((panel) => new Film(panel, facts.scene, buffer));
+    this.numbers = [...new Set(this.films.flatMap((film) => [...film.clip.number]))].sort((a, b) => a - b);
+    this.clip = this.offset = this.owed = 0;
+    this.isPlaying = false;
+    this.range = facts.scene.kind === "plane" ? [0, 100] : this.valueRange();
+    this.view = { show: "learned", detail: "actions", decimals: this.range[1] - this.range[0] < 3 ? 3 : 2 };
+    this.panels = this.films.map((film, k) => this.addPanel(film, k));
+    this.curve = new Curve(byId("curve"), this.films, facts, (position) => this.jump(position));
+    this.introduce();
+    this.listen();
+    this.arrange();
+  }
+
+  // The colours span the state values at the start, at the end, and in truth. Worse actions share the last colour.
+  valueRange() {
+    const values = [];
+    for (const film of this.films) {
+      const moments = [[0, "learned"], !film.diverged && [Infinity, "learned"], film.truth.v && [0, "exact"]];
+      for (const [number, show] of moments.filter(Boolean)) {
+        film.seek(number, 0);
+        for (let s = 0; s < film.points; s++) if (!film.terminal.has(s)) values.push(film.v(s, show));
+      }
+    }
+    return extremes(values);
+  }
+
+  addPanel(film, k) {
+    const section = byId("panels").appendChild(byId("panel").content.firstElementChild.cloneNode(true));
+    section.style.setProperty("--colour", PANEL_COLOURS[k]);
+    Object.assign(section.querySelector("h2"), { textContent: film.title + (film.diverged ? " (diverged)" : ""), title: film.title });
+    const View = { grid: GridView, table: TableView, plane: PlaneView }[film.scene.kind];
+    const lens = section.querySelector(".lens");
+    return { lens, view: new View(film, section.querySelector(".stage"), lens), narrator: new Narrator(film, section, this.view.decimals) };
+  }
+
+  introduce() {
+    const { scene, stride, unit, seed } = this.facts;
+    const some = (test) => this.films.some(test);
+    const thinned = `Thinned: one ${unit === "steps" ? "stretch of steps" : unit.slice(0, -1)} in ${count(stride)} is shown`;
+    byId("problem").textContent = scene.name;
+    byId("about").textContent = [`γ = ${plain(scene.gamma, 6)}`, seed && `seed ${seed}`, stride > 1 && thinned].filter(Boolean).join(" · ");
+    byId("show").hidden = some((film) => !film.truth.v);
+    byId("show").children[1].textContent = some((film) => film.exact !== "optimal") ? "Exact" : "Optimal";
+    byId("detail").hidden = scene.kind === "plane" || !this.panels.some(({ view }) => view.hasTriangles ?? view.film.letter === "Q");
+    const key = [["updated", scene.kind === "plane" ? "▭ active tiles of the updated state" : unit === "sweeps" ? "▢ largest change" : "▢ updated"]];
+    if (unit !== "sweeps" && scene.kind !== "plane") key.push(["estimate", "▢ estimate in the target"]);
+    if (scene.kind === "grid" && some((film) => film.change.trace.some(Boolean))) key.push(["trace", "● trace z"]);
+    if (scene.kind !== "table" && some((film) => film.frame.reach?.some((reach) => reach > 1))) key.push(["trace", "━ steps in the return"]);
+    for (const [role, text] of key) {
+      byId("key").append(Object.assign(span(text[0]), { style: `color: ${MARKS[role]}; font-weight: 900` }), `${text.slice(1)}\u2003`);
+    }
+    if (some((film) => film.form?.endsWith("weights") && !film.active)) byId("key").append("The values are redrawn at the end of each episode or stretch.");
+    if (some((film) => film.layers > 1)) byId("key").append("Cells show the mean of Q₁ and Q₂.");
+  }
+
+  // Choose the layout that leaves the stages largest.
+  arrange() {
+    const { scene } = this.facts;
+    const main = byId("panels");
+    const many = this.panels.length;
+    const aspect = scene.kind === "grid" ? scene.width / scene.height : 1;
+    const isNarrow = main.clientWidth < 900;
+    main.style.setProperty("--columns", many === 4 ? 2 : many);
+    main.className = many > 2 ? "crowded" : many > 1 || isNarrow ? "" : aspect > 2 ? "below" : "beside";
+    for (const { lens } of this.panels) lens.hidden = scene.kind !== "grid" || this.films[0].isSolver || many === 4 || (many > 1 && aspect < 2);
+    this.draw();
+  }
+
+  listen() {
+    const speed = byId("speed");
+    const faster = (by) => ((speed.value = speed.valueAsNumber + by), this.draw());
+    const paused = (move) => () => (this.play(false), move(), this.draw());
+    const actions = {
+      play: () => this.play(!this.isPlaying),
+      forward: paused(() => this.forward(1)),
+      back: paused(() => this.back()),
+      next: () => (this.clip < this.numbers.length - 1 ? this.go(this.clip + 1) : this.go(this.clip, this.length - 1)),
+      previous: () => this.go(this.offset ? this.clip : Math.max(this.clip - 1, 0)),
+    };
+    const keys = {
+      " ": actions.play, ArrowRight: actions.forward, ArrowLeft: actions.back,
+      ArrowDown: actions.next, PageDown: actions.next, ArrowUp: actions.previous, PageUp: actions.previous,
+      Home: () => this.go(0), End: () => this.go(this.numbers.length - 1, Infinity),
+      "+": () => faster(1), "=": () => faster(1), "-": () => faster(-1),
+      v: () => this.cycle("detail"), e: () => this.cycle("show"),
+    };
+    for (const [id, action] of Object.entries(actions)) byId(id).addEventListener("click", action);
+    for (const id of ["show", "detail"]) {
+      for (const button of byId(id).children) button.addEventListener("click", () => ((this.view[id] = button.dataset.value), this.draw()));
+    }
+    speed.addEventListener("input", () => this.draw());
+    addEventListener("resize", () => this.arrange());
+    addEventListener("keydown", (event) => {
+      const action = keys[event.key] ?? keys[event.key.toLowerCase()];
+      if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+      event.preventDefault();
+      action();
+    });
+    // Or Space would also press the button that was last clicked.
+    addEventListener("keyup", (event) => event.key === " " && event.preventDefault());
+  }
+
+  cycle(id) {
+    if (byId(id).hidden) return;
+    const buttons = [...byId(id).children];
+    buttons[(buttons.findIndex((button) => button.dataset.value === this.view[id]) + 1) % buttons.length].click();
+  }
+
+  get length() {
+    return Math.max(...this.films.map((film) => film.length(this.numbers[this.clip])));
+  }
+
+  get isAtEnd() {
+    return this.clip === this.numbers.length - 1 && this.offset === this.length - 1;
+  }
+
+  get pace() {
+    return 2 ** byId("speed").valueAsNumber;
+  }
+
+  // Where a clip starts, along the curve.
+  position(clip) {
+    return this.numbers[clip] * this.facts.width + this.curve.first;
+  }
+
+  go(clip, offset = 0) {
+    this.clip = clip;
+    this.offset = Math.min(offset, this.length - 1);
+    this.draw();
+  }
+
+  jump(position) {
+    const distance = (clip) => Math.abs(this.position(clip) - position);
+    this.go(this.numbers.reduce((nearest, _, clip) => (distance(clip) < distance(nearest) ? clip : nearest), 0));
+  }
+
+  forward(frames) {
+    for (; frames > 0 && !this.isAtEnd; frames--) {
+      if (++this.offset === this.length) [this.clip, this.offset] = [this.clip + 1, 0];
+    }
+  }
+
+  back() {
+    if (this.offset) this.offset--;
+    else if (this.clip) this.go(this.clip - 1, Infinity);
+  }
+
+  play(isOn) {
+    this.isPlaying = isOn;
+    byId("play").textContent = isOn ? "Pause" : "Play";
+    cancelAnimationFrame(this.request);
+    if (!isOn) return;
+    if (this.isAtEnd) this.go(0);
+    let then = performance.now();
+    const tick = (time) => {
+      this.owed += (Math.min(Math.max(time - then, 0), 250) / 1000) * this.pace;
+      then = time;
+      if (this.owed >= 1) {
+        this.forward(Math.floor(this.owed));
+        this.owed %= 1;
+        this.draw();
+      }
+      if (this.isAtEnd) this.play(false);
+      else this.request = requestAnimationFrame(tick);
+    };
+    this.request = requestAnimationFrame(tick);
+  }
+
+  draw() {
+    const { view, facts } = this;
+    for (const film of this.films) film.seek(this.numbers[this.clip], this.offset);
+    // A plane's colours follow its values, which grow a hundredfold as it learns.
+    const isPlane = facts.scene.kind === "plane";
+    const [low, high] = isPlane ? extremes(this.panels.flatMap((panel) => extremes(panel.view.measure()))) : this.range;
+    const reach = (high - low || 1) / 2;
+    const scale = (view.scale = view.show === "error" ? new Scale(DIVERGING, -reach, reach) : new Scale(VIRIDIS, low, high));
+    for (const panel of this.panels) {
+      panel.narrator.tell();
+      panel.view.draw(view);
+    }
+    byId("legend-name").textContent = isPlane ? "Cost to go" : view.show === "error" ? "Learned − exact" : "Value";
+    byId("legend-low").textContent = (isPlane ? "" : "≤ ") + plain(scale.low, 3);
+    byId("legend-high").textContent = (view.show === "error" ? "≥ " : "") + plain(scale.high, 3);
+    byId("legend-bar").style.background = `linear-gradient(to right, ${scale.stops})`;
+    for (const id of ["show", "detail"]) for (const button of byId(id).children) button.ariaPressed = button.dataset.value === view[id];
+
+    const position = this.position(this.clip);
+    const stretch = `Steps ${count(position + 1)}–${count(Math.min(position + facts.width, facts.amount))}`;
+    const place = { episodes: `Episode ${count(position)}`, sweeps: `Sweep ${count(position)}`, steps: stretch }[facts.unit];
+    byId("position").textContent = facts.unit === "steps" ? place : `${place} of ${count(facts.amount)}`;
+    byId("pace").textContent = `${count(this.pace)} / s`;
+    this.curve.draw(position);
+  }
+}
+
+window.ready = unpack(byId("arrays").textContent).then((buffer) => (window.player = new Player(JSON.parse(byId("facts").textContent), buffer)));

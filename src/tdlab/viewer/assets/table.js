@@ -1,0 +1,68 @@
+// A labelled table of values. Only the rows in sight exist, so that a large one stays quick.
+
+class TableView {
+  constructor(film, stage) {
+    this.film = film;
+    this.box = stage.appendChild(Object.assign(document.createElement("div"), { className: "rows" }));
+    this.sheet = this.box.appendChild(document.createElement("div"));
+    this.table = this.sheet.appendChild(document.createElement("table"));
+    this.box.addEventListener("scroll", () => this.fill());
+  }
+
+  draw(view) {
+    const { film, box } = this;
+    const now = film.now;
+    this.view = view;
+    this.here = film.isSolver ? -1 : film.step[now.kind === START ? "source" : "destination"][now.t];
+    this.rowHeight = 1.7 * parseFloat(getComputedStyle(document.documentElement).fontSize);
+    this.sheet.style.height = `${(film.points + 2) * this.rowHeight}px`;
+    this.fitting = Math.max(Math.floor(box.clientHeight / this.rowHeight) - 1, 1);
+    const focus = film.marks.at(-1)?.[0] ?? this.here;
+    if (focus >= 0 && (focus < this.first || focus >= this.first + this.fitting)) {
+      box.scrollTop = (focus - Math.floor(this.fitting / 2)) * this.rowHeight;
+    }
+    this.fill();
+    const changed = this.table.querySelector(".changed");
+    if (changed && Math.abs(changed.offsetLeft - box.scrollLeft - box.clientWidth / 2) > box.clientWidth / 3) {
+      box.scrollLeft = changed.offsetLeft - box.clientWidth / 2;
+    }
+  }
+
+  get first() {
+    return Math.max(Math.min(Math.round(this.box.scrollTop / this.rowHeight), this.film.points - this.fitting), 0);
+  }
+
+  fill() {
+    const { film, table } = this;
+    const { show, scale, detail } = this.view;
+    const { states, actions } = film.scene;
+    const isSplit = film.letter === "Q" && detail === "actions";
+    const namesBest = !isSplit && (film.isSolver || film.improves);
+    const [marks, traces] = [film.marks, film.traces];
+    const add = (row, tag, textContent) => row.appendChild(Object.assign(document.createElement(tag), { textContent }));
+
+    table.replaceChildren();
+    const head = table.insertRow();
+    for (const text of ["State", ...(isSplit ? actions : ["Value"]), ...(namesBest ? ["Action"] : [])]) add(head, "th", text);
+    for (let s = this.first; s < Math.min(this.first + this.fitting, film.points); s++) {
+      const row = table.insertRow();
+      add(row, "th", states[s]).classList.toggle("here", s === this.here);
+      if (film.terminal.has(s)) {
+        add(row, "td", "terminal");
+        continue;
+      }
+      const best = film.greedy(s, show);
+      for (const a of isSplit ? actions.keys() : [null]) {
+        const value = isSplit ? film.q(s, a, show) : film.v(s, show);
+        const z = isSplit || film.letter === "V" ? traces.get(s * film.outputs + a) : undefined;
+        const cell = add(row, "td", isSplit && !film.allows(s, a) ? "" : `${z ? `z = ${plain(z, 2)}   ` : ""}${fixed(value, this.view.decimals)}`);
+        if (cell.textContent) cell.style = `background: ${scale.fill(value)}; color: ${scale.ink(value)}; white-space: pre`;
+        cell.classList.toggle("best", best.includes(a));
+        for (const [state, action, role] of marks) {
+          if (state === s && (!isSplit || action === null || action === a)) cell.classList.add(role === "updated" ? "changed" : "used");
+        }
+      }
+      if (namesBest) add(row, "td", best.slice(0, 3).map((a) => actions[a]).join(", ") + (best.length > 3 ? ", …" : ""));
+    }
+  }
+}

@@ -1,0 +1,151 @@
+// Each frame in words and numbers. Labels only ever enter the page as text nodes.
+
+const minus = (text) => text.replaceAll("-", "−");
+const plain = (x, digits = 4) => minus(Number.isFinite(x) ? String(Number(x.toPrecision(digits))) : x ? (x < 0 ? "−∞" : "∞") : "NaN");
+const count = (n) => n.toLocaleString("en-US");
+const raised = (n) => (n === 1 ? "" : String(n).replace(/\d/g, (digit) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[digit]));
+
+// A value. One that is too small or too large for these decimals keeps its leading digits.
+function fixed(x, decimals) {
+  if (!Number.isFinite(x)) return plain(x);
+  const fits = x === 0 || (Math.abs(x) >= 10 ** (1 - decimals) && Math.abs(x) < 1e7);
+  return fits ? minus(x.toFixed(decimals)) : Math.abs(x) >= 1e-4 && Math.abs(x) < 1 ? plain(x, 2) : minus(x.toExponential(1));
+}
+
+// A value in few characters, for a cell.
+function brief(x) {
+  const size = Math.abs(x);
+  if (!(size < 1e5)) return Number.isFinite(x) ? minus(x.toExponential(0)) : plain(x);
+  return size < 0.005 ? "0" : minus(x.toFixed(size < 0.995 ? 2 : size < 99.95 ? 1 : 0));
+}
+
+function span(text, style = "", part = "") {
+  const element = Object.assign(document.createElement("span"), { textContent: text, className: style });
+  if (part) element.dataset.part = part;
+  return element;
+}
+
+class Narrator {
+  constructor(film, element, decimals) {
+    Object.assign(this, { film, element, decimals, scene: film.scene });
+  }
+
+  tell() {
+    const now = this.film.now;
+    const lines = this.film.isSolver ? this.sweep(now) : { event: this.event(now), ...(now.isUpdate && this.update(now)) };
+    for (const name of ["event", "rule", "target", "update"]) {
+      this.element.querySelector(`.${name}`).replaceChildren(...(lines[name] ?? []).flat(Infinity));
+    }
+  }
+
+  value(x, style, part) {
+    return span(fixed(x, this.decimals), style, part);
+  }
+
+  state(s) {
+    const { kind, width, states } = this.scene;
+    return kind === "grid" ? `(${Math.floor(s / width)}, ${s % width})` : states[s];
+  }
+
+  place(column, t) {
+    const values = this.film.step[column];
+    return this.scene.kind === "plane" ? `(${plain(values[2 * t], 3)}, ${plain(values[2 * t + 1], 3)})` : this.state(values[t]);
+  }
+
+  action(t) {
+    const { action, reward } = this.film.step;
+    const length = action.length / reward.length;
+    return this.scene.actions?.[action[t]] ?? [...action.subarray(t * length, (t + 1) * length)].map((x) => plain(x, 3)).join(", ");
+  }
+
+  name(now, state) {
+    const { letter, layers } = this.film;
+    return `${letter}${layers > 1 ? "₁₂"[now.layer] : ""}(${state}${letter === "Q" ? `, ${this.scene.actions[now.action]}` : ""})`;
+  }
+
+  sweep(now) {
+    const { film } = this;
+    const number = film.clip.number[film.c];
+    const isLast = film.c === film.clip.number.length - 1;
+    if (number === 0 && !isLast) return { event: [film.first], rule: [film.rule] };
+    const switched = now.switched ? ` ${count(now.switched)} ${now.switched > 1 ? "states change their" : "state changes its"} action.` : "";
+    const change = [span(this.name(now, this.state(now.state)), "updated"), ": ", this.value(now.old, "", "old"), " → ", this.value(now.new, "updated", "new")];
+    return {
+      event: [`Sweep ${count(number)}.${switched}${isLast ? " Converged." : ""}`],
+      rule: [film.rule],
+      update: now.old === now.new ? ["No value changes."] : ["Largest change, ", change],
+    };
+  }
+
+  event(now) {
+    const { step, target, notes, clip, c, diverged, isOver } = this.film;
+    if (isOver && diverged) return ["This run diverged, and was stopped."];
+    if (now.kind === START) return [`${step.time[now.t] === 1 ? "The episode starts" : "The run goes on"} at ${this.place("source", now.t)}.`];
+    if (now.kind === END) return [notes[clip.number[c]]];
+    if (now.kind === FURTHER && target.plans) return ["Planning, from the learned model."];
+    if (now.kind === FURTHER) return [now.origin < 0 ? "A further update." : `The episode is over: the update for its step ${count(step.time[now.origin])}.`];
+    const choice = { [GREEDY]: "greedy", [EXPLORATORY]: "exploratory" }[step.choice[now.t]];
+    const ending = { [TERMINATED]: "The episode ends", [TRUNCATED]: "The time limit cuts the episode" }[step.ending[now.t]];
+    return [
+      `Step ${count(step.time[now.t])}: at ${this.place("source", now.t)}, action ${this.action(now.t)} `,
+      choice ? span(choice, `tag ${choice}`, "choice") : "",
+      ` reward ${plain(step.reward[now.t], 6)}`,
+      step.ending[now.t] === TERMINATED ? "" : `, on to ${this.place("destination", now.t)}`,
+      `. ${ending ? `${ending}.` : now.isUpdate ? "" : "No update yet."}`,
+    ];
+  }
+
+  // The rewards and the estimate that make up the target: as symbols, and with their numbers.
+  terms(now) {
+    const { film } = this;
+    const gamma = (k) => [span(plain(this.scene.gamma, 6), "", "gamma"), raised(k), " × "];
+    const numbers = [];
+    for (let k = 0; k < now.reach; k++) {
+      if (k === 3 && now.reach > 5) {
+        numbers.push(" + …");
+        k = now.reach - 1;
+      }
+      numbers.push(k ? [" + ", gamma(k)] : "", span(plain(film.step.reward[now.origin + k], 6), "", "reward"));
+    }
+    let symbols = ["R", "R₁ + γ R₂"][now.reach - 1] ?? "R₁ + γ R₂ + …";
+    if (now.bootstraps) {
+      numbers.push(" + ", gamma(now.reach), this.value(now.rest, "estimate", "rest"));
+      const rest = now.layer ? film.target.rest.replace(/[₁₂]/g, (mark) => (mark === "₁" ? "₂" : "₁")) : film.target.rest;
+      symbols = [symbols, ` + γ${raised(now.reach)} `, span(rest, "estimate")];
+    }
+    return [symbols, numbers];
+  }
+
+  update(now) {
+    const { form, letter, layers, target: method } = this.film;
+    const general = `${letter}${layers > 1 ? "₁₂"[now.layer] : ""}(S${letter === "Q" ? ", A" : ""})`;
+    const old = () => this.value(now.old, "updated", "old");
+    const lessOld = () => (now.old < 0 ? [" − (", old(), ")"] : [" − ", old()]);
+    const alpha = span(plain(now.alpha), "", "alpha");
+    const name = span(this.name(now, this.scene.kind === "table" ? this.state(now.state) : "s"), "updated");
+    const result = [" = ", this.value(now.new, "updated", "new")];
+    const lines = {};
+
+    let [symbols, numbers] = [method.plans ? "the model’s target" : method.name, this.value(now.target, "", "target")];
+    let where = [];
+    if (!Number.isNaN(now.rest)) {
+      const terms = this.terms(now);
+      if (now.reach === 1) [symbols, numbers] = terms;
+      else [symbols, where, lines.target] = ["G", [",  G = ", terms[0]], ["G = ", terms[1], " = ", this.value(now.target, "", "target")]];
+    }
+    if (form === "value") {
+      lines.rule = [span(general, "updated"), ` ← ${general} + α [`, symbols, ` − ${general}]`, where];
+      lines.update = [name, " ← ", old(), " + ", alpha, " × (", numbers, lessOld(), ")", result];
+      return lines;
+    }
+    const delta = () => this.value(now.target - now.old, "", "delta");
+    const move = { trace: `${letter} ← ${letter} + α δ z`, dutch: "w moves by α δ z and the true online correction", weights: `w ← w + α δ ∇${general}` }[form] ?? "w ← w + α δ z";
+    lines.rule = ["δ = ", symbols, " − ", span(general, "updated"), `,  ${move}`, where];
+    const error = ["δ = ", numbers, lessOld(), " = ", delta()];
+    if (form === "trace") {
+      return { ...lines, target: error, update: [name, " ← ", old(), " + ", alpha, " × ", delta(), " × ", span(plain(now.trace), "", "trace"), result] };
+    }
+    const outcome = Number.isNaN(now.new) ? [] : [", so ", name, result];
+    return lines.target ? { ...lines, update: [error, outcome] } : { ...lines, target: error, update: ["α = ", alpha, outcome] };
+  }
+}

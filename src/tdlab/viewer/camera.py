@@ -1,0 +1,213 @@
+"""Compiled parts that note what a run does. They only read, so a watched run is the run that `train` makes."""
+
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.exploration import Behaviour
+from tdlab.compiler.component import Component, Floats, Mask, fixed
+from tdlab.compiler.functions import outline
+from tdlab.compiler.members import copy_member
+from tdlab.compiler.rows import maximum
+from tdlab.engine.logs import Recorder
+from tdlab.problems.problem import Problem
+from tdlab.problems.simulator import blank
+from tdlab.problems.spaces import Finite, Space
+from tdlab.task import Task, Watcher
+from tdlab.values.binary import BinaryEncoder
+from tdlab.values.function import ValueFunction
+from tdlab.values.traces import SparseTraced
+
+# What one clip holds. The rest of a longer episode is skipped.
+MOST_STEPS, MOST_UPDATES, MOST_CHANGES = 5_000, 20_000, 100_000
+FAINT = 0.01  # A smaller trace is not drawn.
+UNKNOWN, GREEDY, EXPLORATORY = range(3)
+GOES_ON, TERMINATED, TRUNCATED = range(3)
+
+
+class Sheet(Component):
+    """Columns of a fixed length, of which `count` rows are in use."""
+
+    def __init__(self, rows: int, **columns: Any) -> None:
+        """Each column is given as the type of its entries, or as the space that they are members of."""
+        self.count, self.names = 0, list(columns)
+        for name, kind in columns.items():
+            if isinstance(kind, Space):
+                column = np.zeros(rows, np.int64) if isinstance(kind, Finite) else np.zeros((rows, len(kind)))
+            else:
+                column = np.zeros(rows, kind)
+            setattr(self, name, column)
+
+    def add(self) -> int:
+        self.count += 1
+        return self.count - 1
+
+    def taken(self) -> dict[str, np.ndarray]:
+        """In Python: a copy of the rows, which leaves the sheet empty."""
+        columns = {name: getattr(self, name)[: self.count].copy() for name in self.names}
+        self.count = 0
+        return columns
+
+
+class Reel(Component):
+    """Steps, updates, and changes to the weights. `changed` is how many changes came before a row."""
+
+    def __init__(self, problem: Problem, cells: int, tolerance: float) -> None:
+        states, actions = problem.observations, problem.actions
+        self.steps: Any = Sheet(
+            MOST_STEPS,
+            **{"source": states, "action": actions, "reward": float, "destination": states},
+            **dict.fromkeys(["time", "ending", "choice", "changed"], int),
+        )
+        self.updates: Any = Sheet(
+            MOST_UPDATES,
+            **dict.fromkeys(["step", "state", "action", "layer", "next_action", "changed"], int),
+            **dict.fromkeys(["old", "target", "alpha", "new", "trace"], float),
+        )
+        self.changes: Any = Sheet(MOST_CHANGES + cells, cell=np.int32, value=np.float32, trace=np.float32)
+        self.shown = np.zeros(max(cells, 1), np.float32)  # The weights as the changes so far leave them.
+        self.tolerance = tolerance  # The share by which a weight may differ from `shown`, unnoted.
+        self.is_rolling = False
+        self.chosen, self.choice = 0, UNKNOWN  # The latest action that the behaviour chose, and its kind.
+
+    def has_room(self) -> bool:
+        self.is_rolling &= (self.updates.count < MOST_UPDATES) & (self.changes.count < MOST_CHANGES)
+        return self.is_rolling
+
+    def note_weight(self, cell: int, value: float, trace: float) -> None:
+        gap = abs(np.float32(value) - self.shown[cell])
+        if abs(trace) >= FAINT or not gap <= self.tolerance * abs(value):
+            changes, row = self.changes, self.changes.add()
+            changes.cell[row], changes.value[row] = cell, value
+            changes.trace[row] = trace if abs(trace) >= FAINT else 0.0
+            self.shown[cell] = value
+
+
+class Camera(Watcher):
+    """Notes the numbers of each update of one value function. `layer` tells Double Q-learning's two apart."""
+
+    def __init__(self, reel: Reel, layer: int) -> None:
+        self.reel, self.layer = reel, layer
+
+    def update(self, weights: Floats, S: int, A: int, old: float, target: float, alpha: float) -> None:
+        if self.reel.has_room():
+            self.note(S, A, old, target, alpha)
+
+    def note(self, S: int, A: int, old: float, target: float, alpha: float) -> int:
+        reel, log = self.reel, self.reel.updates
+        row = log.add()
+        log.step[row], log.changed[row] = reel.steps.count - 1, reel.changes.count
+        log.state[row], log.action[row], log.layer[row], log.next_action[row] = S, A, self.layer, reel.chosen
+        log.old[row], log.target[row], log.alpha[row] = old, target, alpha
+        log.new[row] = log.trace[row] = np.nan
+        return row
+
+
+class WeightCamera(Camera):
+    """For a table or binary features: also notes each weight that an update changed."""
+
+    def __init__(self, reel: Reel, layer: int, encoder: BinaryEncoder, shows_traces: bool) -> None:
+        super().__init__(reel, layer)
+        self.encoder, self.shows_traces = encoder, shows_traces
+
+    @outline
+    def update(self, weights: Floats, S: int, A: int, old: float, target: float, alpha: float) -> None:
+        if self.reel.has_room():
+            self.reel.updates.new[self.note(S, A, old, target, alpha)] = self.value(weights, S, A)
+            for i in self.encoder.active(S):
+                self.reel.note_weight(self.layer * weights.size + i * weights.shape[1] + A, weights[i, A], 0.0)
+
+    @outline
+    def traced_update(self, Q: SparseTraced, S: int, A: int, old: float, target: float, alpha: float) -> None:
+        weights, reel = Q.watched_weights(), self.reel
+        if reel.has_room():
+            row = self.note(S, A, old, target, alpha)
+            reel.updates.new[row], reel.updates.trace[row] = self.value(weights, S, A), Q.dot(S, A)
+            for slot in range(1, Q.live + 1):
+                i = Q.feature[slot]
+                for a in range(weights.shape[1]):
+                    trace = Q.u[slot, a] * Q.scale * self.shows_traces
+                    reel.note_weight(i * weights.shape[1] + a, weights[i, a], trace)
+
+    def value(self, weights: Floats, S: int, A: int) -> float:
+        total = 0.0
+        for i in self.encoder.active(S):
+            total += weights[i, A]
+        return total
+
+
+class FilmedTraces(SparseTraced):
+    """Shows its camera the traces too. The camera cannot hold them, since components form no cycles."""
+
+    watcher: WeightCamera
+
+    def report(self, S: int, A: int, old: float, target: float, alpha: float) -> None:
+        self.clock.last_error = target - old
+        self.watcher.traced_update(self, S, A, old, target, alpha)
+
+
+class WatchedBehaviour(Behaviour):
+    """Notes each choice, and whether it was one of the best by the values of that moment."""
+
+    def __init__(self, task: Task, behaviour: Behaviour, reel: Reel, explores: bool) -> None:
+        super().__init__(task)
+        self.behaviour, self.reel, self.explores = behaviour, reel, explores
+
+    def choose(self, S: int, values: Floats, mask: Mask) -> int:
+        return self.noted(self.behaviour.choose(S, values, mask), values, mask)
+
+    def act(self, observation: Any, S: int, values: Floats, mask: Mask) -> int:
+        return self.noted(self.behaviour.act(observation, S, values, mask), values, mask)
+
+    def probabilities(self, S: int, values: Floats, mask: Mask) -> Floats:
+        return self.behaviour.probabilities(S, values, mask)
+
+    def expected(self, observation: Any, S: int, values: Floats, mask: Mask) -> float:
+        return self.behaviour.expected(observation, S, values, mask)
+
+    def noted(self, A: int, values: Floats, mask: Mask) -> int:
+        self.reel.chosen = A
+        if self.explores:
+            self.reel.choice = EXPLORATORY if values[A] < maximum(values, mask) else GREEDY
+        return A
+
+
+class StepCamera(Recorder):
+    def __init__(self, task: Task, reel: Reel) -> None:
+        self.reel, self.clock = reel, task.clock
+        self.observation = blank(task.problem.observations)
+
+    def begin(self, observation: Any) -> None:
+        self.observation, self.reel.choice = observation, UNKNOWN
+
+    @outline
+    def step(self, action: Any, reward: float, observation: Any, terminated: bool, truncated: bool) -> None:
+        reel, log = self.reel, self.reel.steps
+        reel.is_rolling &= log.count < MOST_STEPS
+        if reel.has_room():
+            self.look()
+            row = log.add()
+            copy_member(log.source, row, self.observation)
+            copy_member(log.action, row, action)
+            copy_member(log.destination, row, observation)
+            log.reward[row], log.time[row], log.choice[row] = reward, self.clock.time(), reel.choice
+            log.ending[row] = TERMINATED if terminated else TRUNCATED if truncated else GOES_ON
+            log.changed[row] = reel.changes.count
+        self.observation = observation
+
+    def look(self) -> None:
+        """Note what the last step changed, beyond what the other cameras saw."""
+
+
+class ScanningCamera(StepCamera):
+    """For a rule that may change weights without saying so."""
+
+    def __init__(self, task: Task, reel: Reel, function: ValueFunction) -> None:
+        super().__init__(task, reel)
+        self.function, self.outputs = function, fixed(function.outputs)
+
+    def look(self) -> None:
+        weights = self.function.w
+        for i in range(len(weights)):
+            for a in range(self.outputs):
+                self.reel.note_weight(i * self.outputs + a, weights[i, a], 0.0)

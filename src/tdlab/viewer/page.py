@@ -1,0 +1,81 @@
+"""Films in one HTML page that needs nothing else."""
+
+import base64
+import gzip
+import html
+import json
+import os
+from importlib import resources
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from tdlab.atomic import replacing
+from tdlab.viewer.film import Film
+
+MOST_BYTES = 4_900_000
+SCRIPTS = ("film.js", "text.js", "colours.js", "grid.js", "table.js", "plane.js", "curve.js", "player.js")
+
+
+class Page:
+    """A recording. It shows itself in a notebook, and `save` writes it to a file.
+
+    Attributes:
+        html: The whole page.
+        stride: One in this many episodes, stretches of steps or sweeps is shown; 1 unless the run was thinned.
+    """
+
+    def __init__(self, facts: dict[str, Any], films: list[Film]) -> None:
+        self.title = f"{' and '.join(film.facts['title'] for film in films)} on {facts['scene']['name']}"
+        self.stride = max(film.stride for film in films)
+        while True:
+            for film in films:
+                film.thin(self.stride)
+            self.html = _html(self.title, facts | {"stride": self.stride}, films)
+            if len(self.html.encode()) <= MOST_BYTES or all(len(film.clips) <= 2 for film in films):
+                break
+            self.stride *= 2
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with replacing(path) as draft:
+            draft.write_bytes(self.html.encode())
+
+    def _repr_html_(self) -> str:
+        style = "width: 100%; height: 720px; border: 0"
+        title, page = html.escape(self.title), html.escape(self.html)
+        return f'<iframe sandbox="allow-scripts" title="{title}" style="{style}" srcdoc="{page}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<page of {self.title}, {len(self.html) / 1e6:.1f} MB: save it with .save('page.html')>"
+
+
+def _html(title: str, facts: dict[str, Any], films: list[Film]) -> str:
+    blob, panels = bytearray(), []
+    for film in films:
+        places = {}
+        for name, array in (film.arrays | film.joined()).items():
+            packed = _narrowed(name, array)
+            places[name] = [packed.dtype.name, len(blob), packed.size]
+            blob += packed.tobytes() + bytes(-packed.nbytes % 8)
+        notes = {number: clip.note for number, clip in film.clips.items() if clip.note}
+        panels.append(film.facts | {"arrays": places, "notes": notes, "cells": film.clips[0].before.size})
+    assets = resources.files("tdlab.viewer") / "assets"
+    return Template((assets / "page.html").read_text("utf-8")).substitute(
+        title=html.escape(title).encode("ascii", "xmlcharrefreplace").decode(),
+        style=(assets / "page.css").read_text("utf-8"),
+        script="\n".join((assets / name).read_text("utf-8") for name in SCRIPTS),
+        facts=json.dumps(facts | {"panels": panels}).replace("<", r"\u003c"),  # No label can end the element.
+        arrays=base64.b64encode(gzip.compress(blob, 6, mtime=0)).decode(),
+    )
+
+
+def _narrowed(name: str, array: np.ndarray) -> np.ndarray:
+    """In the smallest of JavaScript's types that serves: seven digits are more than the page shows."""
+    if name in ("clip.number", "curve.x"):
+        return array.astype("<f8")
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return array.astype("<f4")
+    most = array.max(initial=0)
+    return array.astype("<u1" if most < 2**8 else "<u2" if most < 2**16 else "<f8")

@@ -1,0 +1,93 @@
+"""Run 0 of an agent, with cameras on it."""
+
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.exploration import Behaviour, Given
+from tdlab.agents.guard import guarded
+from tdlab.compiler.batch import Batch
+from tdlab.engine.loop import Run
+from tdlab.experiments.job import Job
+from tdlab.problems.spaces import Finite
+from tdlab.task import Task, Watcher
+from tdlab.values.function import RingEncoder
+from tdlab.values.listed import ListedBinary, encode_all
+from tdlab.values.table import TableFunction
+from tdlab.values.traces import SparseTraced, Traced, is_binary
+from tdlab.viewer import camera
+from tdlab.viewer.scene import MOST_CELLS, probes
+from tdlab.viewer.targets import target_of
+
+COLOUR_STEP = 0.003  # On a plane values are only colours, which a smaller change than this share does not alter.
+
+
+class Watched(Watcher):
+    """Tells the traces that are made for a task to keep their weights ready for a watcher."""
+
+
+class Rig:
+    """The page shows values as sums of weights, which it follows update by update where features are binary.
+
+    Other features change every value at once. Their weights, for the page, are the values at a clip's two ends.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.target = job, target_of(job.agent, job.problem)
+        task = Task(job.agent.adapt(job.problem), Watched())
+        rule = job.agent.rule(task)
+        names = next((n for n in (["Q1", "Q2"], ["Q"], ["V"]) if hasattr(rule, n[0])), None)
+        if names is None or getattr(job.agent, "baseline", True) is False:
+            raise ValueError(f"the page shows values, and {job.agent} learns none: try ActorCritic or Sarsa")
+        self.functions = [getattr(rule, name) for name in names]
+        first = self.functions[0]
+        self.letter, self.outputs, self.has_traces = names[0][0], first.outputs, isinstance(first, Traced)
+        plain: Any = first.function if self.has_traces else first
+        self.is_table = type(plain) is TableFunction
+        self.is_finite = isinstance(job.problem.observations, Finite)
+        is_listed = self.is_table or isinstance(plain.encoder, ListedBinary if self.is_finite else RingEncoder)
+        self.follows_weights = is_binary(plain) and is_listed and plain.encoder.size * first.outputs <= MOST_CELLS
+        self.layers = len(names) if self.follows_weights else 1
+        cells = self.layers * plain.encoder.size * first.outputs if self.follows_weights else 0
+        self.reel = camera.Reel(task.problem, cells, 0.0 if self.is_finite or not self.has_traces else COLOUR_STEP)
+        self._lay_out(task, plain.encoder)
+        self.template = Run(task, guarded(rule, task), self._mount(task, rule), 1 + abs(job.agent.initial))
+
+    def _lay_out(self, task: Task, encoder: Any) -> None:
+        """Find the points whose values are shown, and the features that are active at each."""
+        self.plane: dict[str, Any] = {}
+        self.points: np.ndarray | None = None
+        self.active: np.ndarray | None = None  # None: point i has weight i.
+        if self.is_finite:
+            if self.follows_weights and not self.is_table:
+                self.active = encoder.rows
+            return
+        features = self.job.agent.representation(task.problem)
+        self.plane, self.points = probes(task.problem, features, is_fine=self.follows_weights)
+        if self.follows_weights:
+            self.encoder = features.encoder(Task(task.problem), remember=1)
+            self.active = encode_all(self.encoder, self.points)
+
+    def _mount(self, task: Task, rule: Any) -> camera.StepCamera:
+        for layer, function in enumerate(self.functions):
+            if not self.follows_weights:
+                function.watcher = camera.Camera(self.reel, layer)
+                continue
+            function.watcher = camera.WeightCamera(self.reel, layer, function.encoder, self.is_table)
+            if type(function) is SparseTraced:
+                function.__class__ = camera.FilmedTraces
+        for name, part in list(vars(rule).items()):
+            if isinstance(part, Behaviour) and name in ("policy", "behaviour"):
+                setattr(rule, name, camera.WatchedBehaviour(task, part, self.reel, not isinstance(part, Given)))
+        if self.follows_weights and not self.target.is_known and not self.has_traces:
+            return camera.ScanningCamera(task, self.reel, self.functions[0])
+        return camera.StepCamera(task, self.reel)
+
+    def weights(self, runs: Batch[Run]) -> np.ndarray:
+        """The page's weights at this moment."""
+        with np.errstate(all="ignore"):
+            if self.follows_weights:
+                parts = [runs.view(function, 0).w for function in self.functions]
+            else:
+                parts = [self.job.learned(runs).evaluate(self.letter, self.points)]
+            return np.concatenate([part.ravel() for part in parts], dtype=np.float32)

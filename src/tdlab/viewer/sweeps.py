@@ -1,0 +1,60 @@
+"""A solver's sweeps as a film. Its weights are the values, and after them each state's action."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tdlab.planning.solve import solve
+from tdlab.problems.problem import Problem
+from tdlab.viewer.film import END, Clip, Film, differences
+
+MOST_SWEEPS = 500
+RULES = {
+    "value-iteration": "V(s) ← max over a of Σ p(s′, r | s, a) [r + γ V(s′)]",
+    "q-iteration": "Q(s, a) ← Σ p(s′, r | s, a) [r + γ max Q(s′, a′)]",
+    "policy-iteration": "Make π greedy for V, then solve V(s) = Σ p(s′, r | s, π(s)) [r + γ V(s′)]",
+    "modified-policy-iteration": "V(s) ← Σ p(s′, r | s, π(s)) [r + γ V(s′)], making π greedy every few sweeps",
+}
+
+
+def film_sweeps(problem: Problem, method: str, in_place: bool) -> Film:
+    is_exact = method == "policy-iteration"
+    solution = solve(problem, method=method, keep_sweeps=True, in_place=in_place and not is_exact)
+    v, q = solution.v_sweeps, solution.q_sweeps
+    assert v is not None and solution.policy_sweeps is not None
+    tables, policies = v[:, :, None] if q is None else q, solution.policy_sweeps.astype(np.float32)
+    if not is_exact:
+        policies[0] = -1  # There is none before the first sweep.
+    stride = 2 ** ((len(v) - 1) // MOST_SWEEPS).bit_length()
+    clips = {}
+    with np.errstate(invalid="ignore", over="ignore"):  # A state that cannot end is worth −inf.
+        for k in sorted({*range(0, len(v), stride), len(v) - 1}):
+            weights = np.concatenate([tables[k].ravel(), policies[k]], dtype=np.float32)
+            frame = {name: np.array([value]) for name, value in _largest_change(tables, policies, k)}
+            clips[k] = Clip(weights, frame, differences(weights, weights))
+        errors = np.nan_to_num(np.abs(v - solution.v_table)).max(axis=1)
+    facts = {
+        "title": method.replace("-", " ").capitalize() + ", in place" * (in_place and not is_exact),
+        "rule": RULES[method],
+        "outputs": tables.shape[2],
+        "letter": "V" if q is None else "Q",
+        "layers": 1,
+        "exact": "optimal",
+        "first": "The first policy, evaluated exactly." if is_exact else "Before the first sweep.",
+    }
+    arrays = {
+        "exact.v": solution.v_table,
+        "exact.q": solution.q_table,
+        "curve.x": np.array(list(clips), float),
+        "curve.y": errors[list(clips)],
+    }
+    return Film(facts, arrays, clips, stride)
+
+
+def _largest_change(tables: np.ndarray, policies: np.ndarray, k: int) -> Iterator[tuple[str, float]]:
+    old, new = tables[max(k - 1, 0)], tables[k]
+    state, action = np.unravel_index(np.nan_to_num(np.abs(new - old)).argmax(), new.shape)
+    earlier = policies[max(k - 1, 0)]
+    yield from {"kind": END, "changes": 0, "state": int(state), "action": int(action)}.items()
+    yield from {"old": old[state, action], "new": new[state, action]}.items()
+    yield "switched", int(np.count_nonzero((policies[k] != earlier) & (earlier >= 0)))

@@ -1,0 +1,116 @@
+"""What each method's target is made of, in words, and which recorded steps it stands on.
+
+Nothing here works a target out. The engine's target is split into the recorded rewards and what remains.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tdlab.agents.agent import Agent
+from tdlab.compiler.foreign import is_own
+from tdlab.problems.problem import Problem
+from tdlab.viewer.camera import TERMINATED
+
+Columns = dict[str, np.ndarray]
+LEAST_DISCOUNT = 1e-6  # Under a smaller factor, rounding has all but erased the estimate from the target.
+
+
+@dataclass(frozen=True)
+class Target:
+    """Rewards, and then `rest`. A target of another form has only a `name`."""
+
+    rest: str | None = None  # The estimate that completes it, as the book writes it.
+    name: str = "target"
+    span: str = "step"  # Where its rewards end: after one "step", after "n", or with the "episode".
+    n: int = 1
+    plans: bool = False  # Whether updates follow that stand on a learned model, and not on the last step.
+    is_known: bool = True  # Whether the method is known to report all that it changes.
+
+
+def target_of(agent: Any, problem: Problem) -> Target:
+    n = getattr(agent, "n", 1)
+    if not is_own(type(agent)):
+        return Target(span="unknown", is_known=False)
+    match agent.name:
+        case "td" if agent.offline:
+            return Target(name="λ-return", span="episode")
+        case "sarsa" | "expected-sarsa" | "td":
+            rest = {"sarsa": "Q(S′, A′)", "expected-sarsa": "Σ π(a | S′) Q(S′, a)", "td": "V(S′)"}[agent.name]
+            return Target(rest, span="n", n=n)
+        case "tree-backup":
+            return Target(name="tree-backup return", span="n", n=n)
+        case "q-learning" | "dyna-q":
+            return Target("max Q(S′, a)", plans=agent.name == "dyna-q")
+        case "double-q-learning":
+            return Target("Q₂(S′, argmax Q₁(S′, a))")
+        case "prioritized-sweeping":
+            return Target(span="unknown", plans=True)
+        case "differential-sarsa":
+            return Target(name="(R − R̄ + Q(S′, A′))")
+        case "actor-critic":
+            return Target(name="(R − R̄ + V(S′))") if agent.seeks_average(problem) else Target("V(S′)")
+        case "tdc":
+            return Target("V(S′)", is_known=False)
+        case "monte-carlo" | "monte-carlo-control" | "reinforce":
+            return _monte_carlo(agent)
+    return Target(span="unknown", is_known=False)
+
+
+def _monte_carlo(agent: Agent) -> Target:
+    if getattr(agent, "behaviour", None) is not None:
+        return Target(name="importance-sampled return", span="unknown")
+    if getattr(agent, "off_policy", False):
+        return Target("max Q(S′, a)", span="backwards")
+    return Target("Q(S′, A′)" if agent.name == "monte-carlo-control" else "V(S′)", span="episode")
+
+
+def origins(target: Target, steps: Columns, updates: Columns, by_state: bool) -> np.ndarray:
+    """For each update, the step that left the state which it changed, or −1 if the clip has no such step.
+
+    `by_state` says that updates name states as steps do, so that visits which do not count can be passed over.
+    """
+    step = updates["step"]
+    rank = np.arange(len(step)) - np.searchsorted(step, step)  # Among the updates of its own step.
+    first = step - steps["time"][step] + 1  # Its episode's first step.
+    match target.span:
+        case "step":
+            found = np.where(rank == 0, step, -1)
+        case "n":
+            found = np.maximum(step - target.n + 1, first) + rank
+        case "backwards":
+            found = step - rank
+        case "episode":
+            found = np.where(first < 0, -1, first + rank)
+            if by_state:
+                _pass_over_repeats(found, rank, steps, updates)
+        case _:
+            found = np.full(len(step), -1)
+    return np.maximum(found, -1)
+
+
+def _pass_over_repeats(found: np.ndarray, rank: np.ndarray, steps: Columns, updates: Columns) -> None:
+    """Monte Carlo updates in the order of time, so each update is of the next visit to its state and action."""
+    visits = list(zip(steps["source"].tolist(), steps["output"].tolist(), strict=True))
+    for u in np.flatnonzero(found >= 0).tolist():
+        earliest = found[u - 1] + 1 if rank[u] else found[u]
+        found[u] = visits.index((updates["state"][u], updates["action"][u]), earliest)
+
+
+def rests(target: Target, gamma: float, steps: Columns, updates: Columns, origin: np.ndarray) -> np.ndarray:
+    """The estimate within each update's target, or NaN where the target cannot be split."""
+    rest = np.full(len(origin), np.nan)
+    if target.rest is None:
+        return rest
+    step, rewards = updates["step"], steps["reward"]
+    counts, powers = step - origin + 1, gamma ** np.arange(len(rewards) + 1)
+    summed = rewards[origin]
+    for u in np.flatnonzero((origin >= 0) & (counts > 1)).tolist():
+        summed[u] = rewards[origin[u] : step[u] + 1] @ powers[: counts[u]]
+    remainder, discount = updates["target"] - summed, powers[np.where(origin >= 0, counts, 0)]
+    # What is only rounding is zero: after termination, it must be.
+    is_zero = np.abs(remainder) <= 1e-12 * (np.abs(summed) + np.abs(rewards).max())
+    has_ended = steps["ending"][step] == TERMINATED
+    is_split = (origin >= 0) & np.where(has_ended, is_zero, discount > LEAST_DISCOUNT)
+    return np.divide(np.where(is_zero, 0, remainder), np.where(has_ended, 1, discount), rest, where=is_split)
