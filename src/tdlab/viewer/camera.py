@@ -84,20 +84,24 @@ class Reel(Component):
 
 
 class Camera(Watcher):
-    """Notes the numbers of each update of one value function. `layer` tells Double Q-learning's two apart."""
+    """Notes the numbers of each update."""
 
-    def __init__(self, reel: Reel, layer: int) -> None:
-        self.reel, self.layer = reel, layer
+    def __init__(self, reel: Reel) -> None:
+        self.reel = reel
+        self.second = 0  # The address of Double Q-learning's second weights, which are layer 1.
+
+    def layer(self, weights: Floats) -> int:
+        return int(np.int64(weights.ctypes.data) == self.second)
 
     def update(self, weights: Floats, S: int, A: int, old: float, target: float, alpha: float) -> None:
         if self.reel.has_room():
-            self.note(S, A, old, target, alpha)
+            self.note(weights, S, A, old, target, alpha)
 
-    def note(self, S: int, A: int, old: float, target: float, alpha: float) -> int:
+    def note(self, weights: Floats, S: int, A: int, old: float, target: float, alpha: float) -> int:
         reel, log = self.reel, self.reel.updates
         row = log.add()
         log.step[row], log.changed[row] = reel.steps.count - 1, reel.changes.count
-        log.state[row], log.action[row], log.layer[row], log.next_action[row] = S, A, self.layer, reel.chosen
+        log.state[row], log.action[row], log.layer[row], log.next_action[row] = S, A, self.layer(weights), reel.chosen
         log.old[row], log.target[row], log.alpha[row] = old, target, alpha
         log.new[row] = log.trace[row] = np.nan
         return row
@@ -106,22 +110,23 @@ class Camera(Watcher):
 class WeightCamera(Camera):
     """For a table or binary features: also notes each weight that an update changed."""
 
-    def __init__(self, reel: Reel, layer: int, encoder: BinaryEncoder, shows_traces: bool) -> None:
-        super().__init__(reel, layer)
+    def __init__(self, reel: Reel, encoder: BinaryEncoder, shows_traces: bool) -> None:
+        super().__init__(reel)
         self.encoder, self.shows_traces = encoder, shows_traces
 
     @outline
     def update(self, weights: Floats, S: int, A: int, old: float, target: float, alpha: float) -> None:
         if self.reel.has_room():
-            self.reel.updates.new[self.note(S, A, old, target, alpha)] = self.value(weights, S, A)
+            self.reel.updates.new[self.note(weights, S, A, old, target, alpha)] = self.value(weights, S, A)
+            first = self.layer(weights) * weights.size
             for i in self.encoder.active(S):
-                self.reel.note_weight(self.layer * weights.size + i * weights.shape[1] + A, weights[i, A], 0.0)
+                self.reel.note_weight(first + i * weights.shape[1] + A, weights[i, A], 0.0)
 
     @outline
     def traced_update(self, Q: SparseTraced, S: int, A: int, old: float, target: float, alpha: float) -> None:
         weights, reel = Q.watched_weights(), self.reel
         if reel.has_room():
-            row = self.note(S, A, old, target, alpha)
+            row = self.note(weights, S, A, old, target, alpha)
             reel.updates.new[row], reel.updates.trace[row] = self.value(weights, S, A), Q.dot(S, A)
             for slot in range(1, Q.live + 1):
                 i = Q.feature[slot]

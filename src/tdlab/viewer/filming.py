@@ -8,7 +8,7 @@ from tdlab.compiler.batch import Batch
 from tdlab.engine.driver import Budget, drive
 from tdlab.engine.loop import Run
 from tdlab.experiments.job import Job
-from tdlab.experiments.running import Curves, connected, new_runs, spacing
+from tdlab.experiments.running import Curves, connected
 from tdlab.progress import Progress
 from tdlab.values.listed import encode_all
 from tdlab.viewer.film import END, FURTHER, MOVE, START, UPDATE, Clip, Film, differences
@@ -26,9 +26,7 @@ def film_run(job: Job, budget: Budget, title: str, progress: bool) -> Film:
     width = STRETCH if budget.unit == "steps" else 1
     count = -(-budget.amount // width)
     film = Film({"title": title}, {}, {}, stride=2 ** ((count - 1) // MOST_CLIPS).bit_length())
-    runs = new_runs(rig.template, job.problem, range(1), job.seed, budget, spacing(budget.amount, 400))
-    if budget.unit == "episodes":  # Or the engine would make room anew for each clip.
-        runs.all.episodes.capacity = budget.amount
+    runs = rig.start(budget)
 
     with connected(runs, job.problem, job.seed), Progress(f"Recording {title}", progress) as bar:
 
@@ -126,9 +124,11 @@ def _form(rig: Rig) -> str:
 
 
 def _curve(curves: Curves, budget: Budget) -> Columns:
-    """Returns by episode, or the reward per step: the means of as many together as keeps them few."""
-    y = (curves.returns if budget.unit == "episodes" else curves.rewards)[0]
-    x = curves.bin_ends[: len(y)].astype(float)[~np.isnan(y)]
-    starts = np.arange(0, len(x), -(-len(x) // CURVE_POINTS) or 1)
-    counts = np.diff(starts, append=len(x))
-    return {"curve.x": np.add.reduceat(x, starts) / counts, "curve.y": np.add.reduceat(y[: len(x)], starts) / counts}
+    """Returns and lengths by episode, or the reward per step: the means of as many together as keeps them few."""
+    columns = {"y": curves.returns, "lengths": curves.lengths} if budget.unit == "episodes" else {"y": curves.rewards}
+    count = np.count_nonzero(~np.isnan(columns["y"]))  # A run that diverged stopped early.
+    starts = np.arange(0, count, -(-count // CURVE_POINTS) or 1)
+    return {
+        f"curve.{name}": np.add.reduceat(values.ravel()[:count], starts) / np.diff(starts, append=count)
+        for name, values in (columns | {"x": curves.bin_ends}).items()
+    }

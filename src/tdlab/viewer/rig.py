@@ -7,8 +7,10 @@ import numpy as np
 from tdlab.agents.exploration import Behaviour, Given
 from tdlab.agents.guard import guarded
 from tdlab.compiler.batch import Batch
+from tdlab.engine.driver import Budget
 from tdlab.engine.loop import Run
 from tdlab.experiments.job import Job
+from tdlab.experiments.running import new_runs
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task, Watcher
 from tdlab.values.function import RingEncoder
@@ -51,7 +53,16 @@ class Rig:
         cells = self.layers * plain.encoder.size * first.outputs if self.follows_weights else 0
         self.reel = camera.Reel(task.problem, cells, 0.0 if self.is_finite or not self.has_traces else COLOUR_STEP)
         self._lay_out(task, plain.encoder)
-        self.template = Run(task, guarded(rule, task), self._mount(task, rule), 1 + abs(job.agent.initial))
+        recorder = self._mount(task, rule)
+        self.template = Run(task, guarded(rule, task), recorder, 1 + abs(job.agent.initial))
+
+    def start(self, budget: Budget) -> Batch[Run]:
+        runs = new_runs(self.template, self.job.problem, range(1), self.job.seed, budget)
+        if budget.unit == "episodes":  # Or the engine would make room anew for each clip.
+            runs.all.episodes.capacity = budget.amount
+        if len(self.functions) == 2:
+            runs.view(self.camera).second = runs.view(self.functions[1], 0).w.ctypes.data
+        return runs
 
     def _lay_out(self, task: Task, encoder: Any) -> None:
         """Find the points whose values are shown, and the features that are active at each."""
@@ -69,12 +80,13 @@ class Rig:
             self.active = encode_all(self.encoder, self.points)
 
     def _mount(self, task: Task, rule: Any) -> camera.StepCamera:
-        for layer, function in enumerate(self.functions):
-            if not self.follows_weights:
-                function.watcher = camera.Camera(self.reel, layer)
-                continue
-            function.watcher = camera.WeightCamera(self.reel, layer, function.encoder, self.is_table)
-            if type(function) is SparseTraced:
+        encoder = self.functions[0].encoder
+        self.camera = task.watcher = (
+            camera.WeightCamera(self.reel, encoder, self.is_table) if self.follows_weights else camera.Camera(self.reel)
+        )
+        for function in self.functions:
+            function.watcher = self.camera
+            if type(function) is SparseTraced and self.follows_weights:
                 function.__class__ = camera.FilmedTraces
         for name, part in list(vars(rule).items()):
             if isinstance(part, Behaviour) and name in ("policy", "behaviour"):

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.agent import Agent
 from tdlab.compiler.foreign import is_own
 from tdlab.problems.problem import Problem
 from tdlab.viewer.camera import TERMINATED
@@ -58,8 +57,8 @@ def target_of(agent: Any, problem: Problem) -> Target:
     return Target(span="unknown", is_known=False)
 
 
-def _monte_carlo(agent: Agent) -> Target:
-    if getattr(agent, "behaviour", None) is not None:
+def _monte_carlo(agent: Any) -> Target:
+    if agent.name == "monte-carlo" and agent.behaviour is not None:
         return Target(name="importance-sampled return", span="unknown")
     if getattr(agent, "off_policy", False):
         return Target("max Q(S′, a)", span="backwards")

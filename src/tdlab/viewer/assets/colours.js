@@ -39,8 +39,9 @@ function fresh(canvas) {
   return [pen, width, height, parseFloat(getComputedStyle(document.documentElement).fontSize)];
 }
 
-function write(pen, text, x, y, size, colour, { align = "center", weight = 500, most } = {}) {
+function write(pen, text, x, y, size, colour, { align = "center", weight = 500, most, rim } = {}) {
   Object.assign(pen, { font: `${weight} ${size}px system-ui, sans-serif`, fillStyle: colour, textAlign: align });
+  if (rim) Object.assign(pen, { strokeStyle: rim, lineWidth: size / 3 }).strokeText(text, x, y, most);
   pen.fillText(text, x, y, most);
 }
 

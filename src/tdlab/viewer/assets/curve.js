@@ -2,12 +2,18 @@
 
 class Curve {
   constructor(canvas, films, facts, jump) {
-    Object.assign(this, { canvas, films, facts, first: facts.unit === "episodes" ? 1 : 0 });
-    this.name = { episodes: "Return", steps: "Reward per step", sweeps: "Largest error" }[facts.unit];
-    const all = films.flatMap((film) => [...film.curve.y]).filter(Number.isFinite).sort((a, b) => a - b);
-    // A few disastrous early episodes would flatten all the rest, so they run off the bottom.
-    this.low = facts.unit === "sweeps" ? 0 : (all[facts.unit === "episodes" ? Math.floor(all.length * 0.03) : 0] ?? 0);
-    this.high = all.at(-1) > this.low ? all.at(-1) : this.low + 1;
+    Object.assign(this, { canvas, facts, first: facts.unit === "episodes" ? 1 : 0 });
+    this.name = { episodes: "Return by episode", steps: "Reward per step", sweeps: "Largest error by sweep" }[facts.unit];
+    // In a maze that pays only at its goal, every return is the same, and progress shows in the time that it takes.
+    const isFlat = facts.unit === "episodes" && new Set(films.flatMap((film) => [...film.curve.y])).size === 1;
+    if (isFlat) this.name = "Steps in each episode";
+    this.lines = films.map(({ curve }) => ({ x: curve.x, y: isFlat ? curve.lengths : curve.y }));
+    const all = this.lines.flatMap((line) => [...line.y]).filter(Number.isFinite).sort((a, b) => a - b);
+    // A few disastrous early episodes would flatten all the rest, so they run off the edge.
+    const worst = facts.unit === "episodes" ? Math.floor(all.length * 0.03) : 0;
+    this.low = facts.unit === "sweeps" ? 0 : (all[isFlat ? 0 : worst] ?? 0);
+    const high = all.at(isFlat ? -1 - worst : -1);
+    this.high = high > this.low ? high : this.low + 1;
     const point = (event) => {
       if (event.buttons === 1) jump(this.first + ((event.offsetX - this.left) / this.across) * (facts.amount - this.first));
     };
@@ -30,8 +36,8 @@ class Curve {
     Object.assign(pen, { fillStyle: "#fff" }).fill();
     stroke(pen, "#d5dbe1", 1, 0);
     pen.clip();
-    this.films.forEach(({ curve }, k) => {
-      const reach = unit === "sweeps" ? 0 : Math.floor(curve.y.length / 60);
+    this.lines.forEach((curve, k) => {
+      const reach = unit === "sweeps" ? 0 : Math.round(curve.y.length / 45);
       const mean = (i) => curve.y.subarray(Math.max(i - reach, 0), i + reach + 1).reduce((sum, value, _, all) => sum + value / all.length, 0);
       trace(pen, [...curve.x].map((at, i) => [x(at), y(curve.y[i])]));
       stroke(pen, `${PANEL_COLOURS[k]}38`, 1, 0);
@@ -47,7 +53,7 @@ class Curve {
     label(plain(low, 3), left - 0.4 * rem, top + down - 0.3 * rem, "right");
     label(count(first), left, height - 0.5 * rem, "left");
     label(count(amount), left + across, height - 0.5 * rem, "right");
-    label(`${this.name} by ${unit.slice(0, -1)}. Click to jump.`, left + across / 2, height - 0.5 * rem, "center");
+    label(`${this.name}. Click to jump.`, left + across / 2, height - 0.5 * rem, "center");
     trace(pen, [[x(position), top], [x(position), top + down]]);
     stroke(pen, INK, 2, 0);
     dot(pen, x(position), top, 0.3 * rem, INK, INK);

@@ -16,14 +16,15 @@ class GridView {
     const centre = (s) => [left + ((s % scene.width) + 0.5) * size, top + (Math.floor(s / scene.width) + 0.5) * size];
     const isSplit = this.hasTriangles && view.detail === "actions";
 
-    for (let s = 0; s < film.points; s++) this.cell(pen, s, ...centre(s), size, view, isSplit);
+    for (let s = 0; s < film.points; s++) this.paint(pen, s, ...centre(s), size, view, isSplit);
     if (!film.isSolver) this.journey(pen, centre, size, isSplit);
     for (const [s, a, role] of film.marks) this.outline(pen, ...centre(s), size, isSplit ? a : null, role);
+    for (let s = 0; s < film.points && size > 9; s++) this.label(pen, s, ...centre(s), size, view, isSplit);
     if (!film.isSolver) {
       const now = film.now;
       const [x, y] = centre(film.step[now.kind === START ? "source" : "destination"][now.t]);
       const explored = now.kind !== START && film.step.choice[now.t] === EXPLORATORY;
-      if (now.kind !== END) dot(pen, x, y, Math.max(size * 0.15, 4), explored ? "#ffcf5c" : "#fff", INK);
+      if (now.kind !== END) dot(pen, x, y, Math.max(size * (size >= 76 ? 0.125 : 0.17), 4), explored ? "#ffcf5c" : "#fff", INK);
     }
     if (!this.lens.hidden) this.enlarge(view);
   }
@@ -41,36 +42,45 @@ class GridView {
     Object.assign(pen, { fillStyle: colour }).fill();
   }
 
-  cell(pen, s, x, y, size, { show, scale }, isSplit) {
+  // The colour and mark of a cell where the agent never acts.
+  fixture(s) {
+    if (this.walls.has(s)) return ["#38424c", ""];
+    if (this.pits.has(s)) return ["#c9ced4", "✕"];
+    return this.film.terminal.has(s) ? ["#eef1f4", this.goals.has(s) ? "G" : ""] : null;
+  }
+
+  paint(pen, s, x, y, size, { show, scale }, isSplit) {
+    const { film } = this;
+    const fixture = this.fixture(s);
+    for (const a of isSplit && !fixture ? this.scene.moves.keys() : []) {
+      this.patch(pen, x, y, size, a, film.allows(s, a) ? scale.fill(film.q(s, a, show)) : "#eef1f4");
+      if (size > 24) stroke(pen, "#ffffff55", 1, 0);
+    }
+    if (fixture || !isSplit) this.patch(pen, x, y, size, null, fixture?.[0] ?? scale.fill(film.v(s, show)));
+    trace(pen, this.corners(x, y, size, null), true);
+    if (size > 12) stroke(pen, "#fff", Math.max(size / 36, 1), 0);
+  }
+
+  // Numbers and arrows go on top of all else. A rim of the colour behind them keeps them clear of the paths.
+  label(pen, s, x, y, size, { show, scale }, isSplit) {
     const { film, scene } = this;
-    const border = () => size > 12 && (trace(pen, this.corners(x, y, size, null), true), stroke(pen, "#fff", Math.max(size / 36, 1), 0));
-    if (this.walls.has(s) || this.pits.has(s) || film.terminal.has(s)) {
-      const [colour, mark, ink] = this.walls.has(s) ? ["#38424c", "", ""] : this.pits.has(s) ? ["#c9ced4", "✕", "#7b8590"] : ["#eef1f4", this.goals.has(s) ? "G" : "", INK];
-      this.patch(pen, x, y, size, null, colour);
-      if (size > 12) write(pen, mark, x, y, size * 0.42, ink, { weight: 700 });
-      return border();
-    }
+    const fixture = this.fixture(s);
+    if (fixture) return write(pen, fixture[1], x, y, size * 0.42, this.pits.has(s) ? "#7b8590" : INK, { weight: 700 });
     const value = film.v(s, show);
-    const best = size > 9 ? film.greedy(s, show) : [];
+    const hasArrows = film.isSolver || (show === "exact" ? film.exact === "optimal" : film.improves);
     const isLabelled = size >= (isSplit ? 76 : 34);
-    if (isSplit) {
-      scene.moves.forEach(([down, right], a) => {
-        const q = film.q(s, a, show);
-        this.patch(pen, x, y, size, a, film.allows(s, a) ? scale.fill(q) : "#eef1f4");
-        if (size > 24) stroke(pen, "#ffffff55", 1, 0);
-        if (isLabelled && film.allows(s, a)) {
-          write(pen, brief(q), x + right * size * 0.315, y + down * size * 0.35, size * 0.135, scale.ink(q), { most: size * (right ? 0.3 : 0.6) });
-        }
-      });
-    } else {
-      this.patch(pen, x, y, size, null, scale.fill(value));
-      if (isLabelled) write(pen, brief(value), x, y + size * (film.improves === false && show !== "exact" ? 0 : 0.31), size * 0.25, scale.ink(value), { most: size * 0.9 });
-    }
-    border();
-    const length = size * (!isLabelled ? 0.3 : isSplit ? 0.13 : 0.22);
+    const number = (shown, atX, atY, letters, most) => write(pen, brief(shown), atX, atY, letters, scale.ink(shown), { most, rim: scale.fill(shown) });
+    if (isLabelled && !isSplit) number(value, x, y + size * 0.31 * hasArrows, size * 0.25, size * 0.9);
+    scene.moves.forEach(([down, right], a) => {
+      if (isLabelled && isSplit && film.allows(s, a)) number(film.q(s, a, show), x + right * size * 0.305, y + down * size * 0.35, size * 0.135, size * (right ? 0.3 : 0.6));
+    });
+    const best = film.greedy(s, show);
+    const length = size * (!isLabelled ? 0.27 : isSplit ? 0.11 : 0.22);
     for (const a of best) {
-      const ink = scale.ink(isSplit ? film.q(s, a, show) : value);
-      this.arrow(pen, x, y - (isLabelled && !isSplit ? size * 0.11 : 0), length, a, best.length === 1, ink);
+      const behind = isSplit ? film.q(s, a, show) : value;
+      this.arrow(pen, x, y - (isLabelled && !isSplit ? size * 0.11 : 0), length, a, best.length === 1);
+      if (isSplit) stroke(pen, scale.ink(behind) === INK ? "#ffffffb0" : "#16202a90", length * 0.17 + 2.4, 0);
+      stroke(pen, scale.ink(behind), Math.max(length * 0.17, 1.5), 0);
     }
     const note = scene.notes[s] ?? (this.starts.has(s) && this.starts.size <= 4 ? "S" : "");
     if (note && size > 24) {
@@ -81,7 +91,7 @@ class GridView {
   }
 
   // A lone arrow crosses the centre, and tied ones fan out from it.
-  arrow(pen, x, y, length, a, isLone, colour) {
+  arrow(pen, x, y, length, a, isLone) {
     const [down, right] = this.scene.moves[a];
     const [dx, dy] = [right, down].map((part) => (part * length) / (Math.hypot(down, right) || 1));
     const [back, head] = isLone ? [0.8, 0.5] : [0, 0.33];
@@ -90,7 +100,6 @@ class GridView {
       pen.moveTo(x + dx, y + dy);
       pen.lineTo(x + (1 - head) * dx + side * dy, y + (1 - head) * dy - side * dx);
     }
-    stroke(pen, colour, Math.max(length * (isLone ? 0.17 : 0.12), 1), 0);
   }
 
   // The steps that an update spans or waits for, the last move, and the traces.
@@ -98,20 +107,23 @@ class GridView {
     const { film } = this;
     const now = film.now;
     if (now.kind === START || now.kind === END) return;
+    const shift = size >= 34 ? size * (isSplit ? 0.19 : 0.12) : 0; // Off the numbers and the arrows.
     const first = Math.max(Math.min(film.windowStart, now.t), now.t - 2000);
-    trace(pen, [...film.step.source.subarray(first, now.t + 1), film.step.destination[now.t]].map(centre));
-    stroke(pen, film.windowStart <= now.t ? MARKS.trace : INK, Math.max(size * 0.06, 1.5));
+    trace(pen, [...film.step.source.subarray(first, now.t + 1), film.step.destination[now.t]].map(centre).map(([x, y]) => [x + shift, y + shift]));
+    const isWindow = film.windowStart <= now.t;
+    if (isWindow || !now.isUpdate || size < 24) stroke(pen, isWindow ? MARKS.trace : INK, Math.max(size * 0.05, 1.5));
     for (const [cell, z] of film.traces) {
       const [x, y] = centre(Math.floor(cell / film.outputs));
       const [down, right] = film.letter === "Q" ? this.scene.moves[cell % film.outputs] : [-1, 1];
-      const away = size * (isSplit && size >= 76 ? 0.5 : 0.34);
-      dot(pen, x + right * away, y + down * away, size * 0.12 * Math.sqrt(Math.min(Math.abs(z), 2)), MARKS.trace);
+      const aside = isSplit ? 0.25 : 0; // Of the number.
+      const radius = size * 0.09 * Math.sqrt(Math.min(Math.abs(z), 2));
+      dot(pen, x + (right * 0.39 - down * aside) * size, y + (down * 0.39 + right * aside) * size, radius, MARKS.trace);
     }
   }
 
   outline(pen, x, y, size, a, role) {
     trace(pen, this.corners(x, y, size, a), true);
-    stroke(pen, MARKS[role], Math.min(Math.max(size * 0.06, 2), 5));
+    stroke(pen, MARKS[role], Math.min(Math.max(size * 0.06, 2), 4), 2);
   }
 
   enlarge(view) {
@@ -124,8 +136,9 @@ class GridView {
     if (now.bootstraps || now.kind === MOVE) cells.push(["S′", film.step.destination[now.t]]);
     cells.forEach(([name, s], k) => {
       const [x, y] = [width / 2 + (k - 0.5) * (size + 1.5 * rem), size / 2 + 4];
-      this.cell(pen, s, x, y, size, view, this.hasTriangles);
+      this.paint(pen, s, x, y, size, view, this.hasTriangles);
       if (marks[k]) this.outline(pen, x, y, size, this.hasTriangles ? marks[k][1] : null, marks[k][2]);
+      this.label(pen, s, x, y, size, view, this.hasTriangles);
       write(pen, `${name} = (${Math.floor(s / scene.width)}, ${s % scene.width})`, x, height - 0.55 * rem, 0.95 * rem, INK);
     });
   }

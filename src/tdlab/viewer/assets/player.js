@@ -23,7 +23,7 @@ class Player {
     this.arrange();
   }
 
-  // The colours span the state values at the start, at the end, and in truth. Worse actions share the last colour.
+  // The colours span the state values at the start, at the end, and in truth. The worst actions share the last colour.
   valueRange() {
     const values = [];
     for (const film of this.films) {
@@ -31,9 +31,18 @@ class Player {
       for (const [number, show] of moments.filter(Boolean)) {
         film.seek(number, 0);
         for (let s = 0; s < film.points; s++) if (!film.terminal.has(s)) values.push(film.v(s, show));
+        if (number && film.letter === "Q") values.push(this.lowActionValue(film));
       }
     }
     return extremes(values);
+  }
+
+  // The value that a fifth of the actions fall below.
+  lowActionValue(film) {
+    const states = [...Array(film.points).keys()].filter((s) => !film.terminal.has(s));
+    const values = Float64Array.from(states.flatMap((s) => film.scene.actions.map((_, a) => film.q(s, a, "learned"))));
+    const finite = values.filter(Number.isFinite).sort();
+    return finite[Math.floor(finite.length / 5)];
   }
 
   addPanel(film, k) {
@@ -48,13 +57,13 @@ class Player {
   introduce() {
     const { scene, stride, unit, seed } = this.facts;
     const some = (test) => this.films.some(test);
-    const thinned = `Thinned: one ${unit === "steps" ? "stretch of steps" : unit.slice(0, -1)} in ${count(stride)} is shown`;
+    const thinned = `thinned to 1 ${unit === "steps" ? "stretch" : unit.slice(0, -1)} in ${count(stride)}`;
     byId("problem").textContent = scene.name;
     byId("about").textContent = [`γ = ${plain(scene.gamma, 6)}`, seed && `seed ${seed}`, stride > 1 && thinned].filter(Boolean).join(" · ");
     byId("show").hidden = some((film) => !film.truth.v);
     byId("show").children[1].textContent = some((film) => film.exact !== "optimal") ? "Exact" : "Optimal";
     byId("detail").hidden = scene.kind === "plane" || !this.panels.some(({ view }) => view.hasTriangles ?? view.film.letter === "Q");
-    const key = [["updated", scene.kind === "plane" ? "▭ active tiles of the updated state" : unit === "sweeps" ? "▢ largest change" : "▢ updated"]];
+    const key = [["updated", scene.kind === "plane" ? "▭ active tiles of the updated state" : unit === "sweeps" ? "▢ largest change" : "▢ just updated"]];
     if (unit !== "sweeps" && scene.kind !== "plane") key.push(["estimate", "▢ estimate in the target"]);
     if (scene.kind === "grid" && some((film) => film.change.trace.some(Boolean))) key.push(["trace", "● trace z"]);
     if (scene.kind !== "table" && some((film) => film.frame.reach?.some((reach) => reach > 1))) key.push(["trace", "━ steps in the return"]);
@@ -72,9 +81,9 @@ class Player {
     const many = this.panels.length;
     const aspect = scene.kind === "grid" ? scene.width / scene.height : 1;
     const isNarrow = main.clientWidth < 900;
-    main.style.setProperty("--columns", many === 4 ? 2 : many);
+    main.style.setProperty("--columns", Math.min(many, 2));
     main.className = many > 2 ? "crowded" : many > 1 || isNarrow ? "" : aspect > 2 ? "below" : "beside";
-    for (const { lens } of this.panels) lens.hidden = scene.kind !== "grid" || this.films[0].isSolver || many === 4 || (many > 1 && aspect < 2);
+    for (const { lens } of this.panels) lens.hidden = scene.kind !== "grid" || this.films[0].isSolver || many > 2 || (many > 1 && aspect < 2);
     this.draw();
   }
 

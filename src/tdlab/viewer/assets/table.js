@@ -14,8 +14,9 @@ class TableView {
     const now = film.now;
     this.view = view;
     this.here = film.isSolver ? -1 : film.step[now.kind === START ? "source" : "destination"][now.t];
-    this.rowHeight = 1.7 * parseFloat(getComputedStyle(document.documentElement).fontSize);
-    this.sheet.style.height = `${(film.points + 2) * this.rowHeight}px`;
+    const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
+    this.rowHeight = Math.floor(Math.min(Math.max(box.clientHeight / (film.points + 1.1), 1.7 * rem), 3.4 * rem));
+    this.sheet.style = `--row: ${this.rowHeight}px; height: ${(film.points + 1) * this.rowHeight}px; font-size: ${Math.max(rem, 0.42 * this.rowHeight)}px`;
     this.fitting = Math.max(Math.floor(box.clientHeight / this.rowHeight) - 1, 1);
     const focus = film.marks.at(-1)?.[0] ?? this.here;
     if (focus >= 0 && (focus < this.first || focus >= this.first + this.fitting)) {
@@ -29,7 +30,7 @@ class TableView {
   }
 
   get first() {
-    return Math.max(Math.min(Math.round(this.box.scrollTop / this.rowHeight), this.film.points - this.fitting), 0);
+    return Math.max(Math.min(Math.ceil(this.box.scrollTop / this.rowHeight), this.film.points - this.fitting), 0);
   }
 
   fill() {
@@ -55,8 +56,8 @@ class TableView {
       for (const a of isSplit ? actions.keys() : [null]) {
         const value = isSplit ? film.q(s, a, show) : film.v(s, show);
         const z = isSplit || film.letter === "V" ? traces.get(s * film.outputs + a) : undefined;
-        const cell = add(row, "td", isSplit && !film.allows(s, a) ? "" : `${z ? `z = ${plain(z, 2)}   ` : ""}${fixed(value, this.view.decimals)}`);
-        if (cell.textContent) cell.style = `background: ${scale.fill(value)}; color: ${scale.ink(value)}; white-space: pre`;
+        const cell = add(row, "td", isSplit && !film.allows(s, a) ? "" : `${fixed(value, this.view.decimals)}${z ? `   z = ${plain(z, 2)}` : ""}`);
+        if (cell.textContent) cell.style = `background: ${scale.fill(value)}; color: ${scale.ink(value)}`;
         cell.classList.toggle("best", best.includes(a));
         for (const [state, action, role] of marks) {
           if (state === s && (!isSplit || action === null || action === a)) cell.classList.add(role === "updated" ? "changed" : "used");

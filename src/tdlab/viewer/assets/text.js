@@ -36,6 +36,11 @@ class Narrator {
     for (const name of ["event", "rule", "target", "update"]) {
       this.element.querySelector(`.${name}`).replaceChildren(...(lines[name] ?? []).flat(Infinity));
     }
+    // A formula reads best on one line, so a long one shrinks.
+    const formulas = [...this.element.querySelectorAll(".formula")];
+    for (const line of formulas) line.style.fontSize = "";
+    const sizes = formulas.map((line) => (parseFloat(getComputedStyle(line).fontSize) * line.clientWidth) / (line.scrollWidth || 1));
+    formulas.forEach((line, k) => line.scrollWidth > line.clientWidth && (line.style.fontSize = `${Math.max(0.98 * sizes[k], 9)}px`));
   }
 
   value(x, style, part) {
@@ -58,9 +63,11 @@ class Narrator {
     return this.scene.actions?.[action[t]] ?? [...action.subarray(t * length, (t + 1) * length)].map((x) => plain(x, 3)).join(", ");
   }
 
+  // Such as Q(s, →). A label that would crowd the formula is left to the line above it.
   name(now, state) {
     const { letter, layers } = this.film;
-    return `${letter}${layers > 1 ? "₁₂"[now.layer] : ""}(${state}${letter === "Q" ? `, ${this.scene.actions[now.action]}` : ""})`;
+    const short = (label, letter) => (label.length <= 8 || this.film.isSolver ? label : letter);
+    return `${letter}${layers > 1 ? "₁₂"[now.layer] : ""}(${short(state, "s")}${letter === "Q" ? `, ${short(this.scene.actions[now.action], "a")}` : ""})`;
   }
 
   sweep(now) {
@@ -68,10 +75,10 @@ class Narrator {
     const number = film.clip.number[film.c];
     const isLast = film.c === film.clip.number.length - 1;
     if (number === 0 && !isLast) return { event: [film.first], rule: [film.rule] };
-    const switched = now.switched ? ` ${count(now.switched)} ${now.switched > 1 ? "states change their" : "state changes its"} action.` : "";
-    const change = [span(this.name(now, this.state(now.state)), "updated"), ": ", this.value(now.old, "", "old"), " → ", this.value(now.new, "updated", "new")];
+    const switched = now.switched ? `: ${count(now.switched)} ${now.switched > 1 ? "states change their" : "state changes its"} action` : "";
+    const change = [span(this.name(now, this.state(now.state)).replace(/^V\((\(.*\))\)$/, "V$1"), "updated"), ": ", this.value(now.old, "", "old"), " → ", this.value(now.new, "updated", "new")];
     return {
-      event: [`Sweep ${count(number)}.${switched}${isLast ? " Converged." : ""}`],
+      event: [`Sweep ${count(number)}${switched}.${isLast ? " Converged." : ""}`],
       rule: [film.rule],
       update: now.old === now.new ? ["No value changes."] : ["Largest change, ", change],
     };
@@ -82,12 +89,12 @@ class Narrator {
     if (isOver && diverged) return ["This run diverged, and was stopped."];
     if (now.kind === START) return [`${step.time[now.t] === 1 ? "The episode starts" : "The run goes on"} at ${this.place("source", now.t)}.`];
     if (now.kind === END) return [notes[clip.number[c]]];
-    if (now.kind === FURTHER && target.plans) return ["Planning, from the learned model."];
+    if (now.kind === FURTHER && target.plans) return [`Planning at ${this.state(now.state)}, from the learned model.`];
     if (now.kind === FURTHER) return [now.origin < 0 ? "A further update." : `The episode is over: the update for its step ${count(step.time[now.origin])}.`];
     const choice = { [GREEDY]: "greedy", [EXPLORATORY]: "exploratory" }[step.choice[now.t]];
     const ending = { [TERMINATED]: "The episode ends", [TRUNCATED]: "The time limit cuts the episode" }[step.ending[now.t]];
     return [
-      `Step ${count(step.time[now.t])}: at ${this.place("source", now.t)}, action ${this.action(now.t)} `,
+      `Step ${count(step.time[now.t])}: at ${this.place("source", now.t)}, ${this.scene.actions?.length === 1 ? "" : `action ${this.action(now.t)}${choice ? " " : ","}`}`,
       choice ? span(choice, `tag ${choice}`, "choice") : "",
       ` reward ${plain(step.reward[now.t], 6)}`,
       step.ending[now.t] === TERMINATED ? "" : `, on to ${this.place("destination", now.t)}`,
@@ -131,7 +138,7 @@ class Narrator {
     if (!Number.isNaN(now.rest)) {
       const terms = this.terms(now);
       if (now.reach === 1) [symbols, numbers] = terms;
-      else [symbols, where, lines.target] = ["G", [",  G = ", terms[0]], ["G = ", terms[1], " = ", this.value(now.target, "", "target")]];
+      else [symbols, where, lines.target] = ["G", [", G = ", terms[0]], ["G = ", terms[1], " = ", this.value(now.target, "", "target")]];
     }
     if (form === "value") {
       lines.rule = [span(general, "updated"), ` ← ${general} + α [`, symbols, ` − ${general}]`, where];
@@ -140,7 +147,7 @@ class Narrator {
     }
     const delta = () => this.value(now.target - now.old, "", "delta");
     const move = { trace: `${letter} ← ${letter} + α δ z`, dutch: "w moves by α δ z and the true online correction", weights: `w ← w + α δ ∇${general}` }[form] ?? "w ← w + α δ z";
-    lines.rule = ["δ = ", symbols, " − ", span(general, "updated"), `,  ${move}`, where];
+    lines.rule = ["δ = ", symbols, " − ", span(general, "updated"), `, ${move}`, where];
     const error = ["δ = ", numbers, lessOld(), " = ", delta()];
     if (form === "trace") {
       return { ...lines, target: error, update: [name, " ← ", old(), " + ", alpha, " × ", delta(), " × ", span(plain(now.trace), "", "trace"), result] };
