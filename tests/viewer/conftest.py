@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-QUIET = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+QUIET = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-sync"]
+QUIET += ["disable-background-networking", "disable-component-update"]
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +21,7 @@ def chromium():
     options.binary_location = browser
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
     is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium will not start its sandbox as root.
-    for flag in [*QUIET.split(), "window-size=1366,900"] + ["no-sandbox"] * is_root:
+    for flag in [*QUIET, "window-size=1366,900"] + ["no-sandbox"] * is_root:
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
         yield session

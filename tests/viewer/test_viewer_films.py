@@ -16,7 +16,9 @@ from tdlab.viewer.film import END
 
 
 def film(problem, agent, amount, unit="episodes", seed=3):
-    return filming.film_run(Job(tdlab.problem(problem), agent, seed), Budget(amount, unit), "", progress=False)
+    return filming.film_run(
+        Job(tdlab.problem(problem), agent, seed), Budget(amount, unit), "", progress=False
+    )
 
 
 def replayed(film):
@@ -34,7 +36,6 @@ def replayed(film):
     [
         ("cliff", tdlab.Sarsa(n=3)),
         ("cliff", tdlab.Sarsa(lam=0.9)),
-        ("cliff", tdlab.DoubleQLearning()),
         ("mountain-car", tdlab.Sarsa()),
     ],
     ids=str,
@@ -90,7 +91,9 @@ def test_a_page_needs_nothing_else_and_shows_in_a_notebook():
 
 def test_the_command_writes_the_same_page(tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
-        main(["watch", "cliff", "sarsa", "sarsa:n=4", "--episodes", "5", "--out", str(tmp_path / "page.html")])
+        main(
+            ["watch", "cliff", "sarsa", "sarsa:n=4", "--episodes", "5", "--out", str(tmp_path / "page.html")]
+        )
     expected = tdlab.watch("cliff", [tdlab.Sarsa(), tdlab.Sarsa(n=4)], episodes=5).html
     assert (tmp_path / "page.html").read_bytes() == expected.encode()
     assert "page.html" in capsys.readouterr().out

@@ -14,11 +14,11 @@ READ_ALL = """
 const [film, frames] = [player.films[0], []];
 const text = (selector) => document.querySelector(selector).textContent;
 for (;; document.getElementById("forward").click()) {
-  const states = [...Array(film.points).keys()];
+  const [states, parts] = [[...Array(film.points).keys()], [...document.querySelectorAll("[data-part]")]];
   frames.push({
     t: film.now.t, kind: film.now.kind, marks: film.marks, traces: [...film.traces],
     event: text(".event"), target: text(".target"), update: text(".update"),
-    parts: Object.fromEntries([...document.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part.textContent])),
+    parts: Object.fromEntries(parts.map((part) => [part.dataset.part, part.textContent])),
     table: states.map((s) => [...Array(film.outputs).keys()].map((a) => film.learned(s, a))),
   });
   if (player.isAtEnd) break;
@@ -33,7 +33,11 @@ def number(text):
 
 def worked_out(formula):
     """The value of arithmetic as the page writes it."""
-    formula = re.sub("[⁰¹²³⁴-⁹]+", lambda power: "**" + power[0].translate(str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")), formula)
+    formula = re.sub(
+        "[⁰¹²³⁴-⁹]+",
+        lambda power: "**" + power[0].translate(str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")),
+        formula,
+    )
     formula = formula.replace("−", "-").replace("×", "*")
     assert re.fullmatch(r"[-+*(). \de]+", formula), formula
     return eval(formula)
@@ -195,7 +199,8 @@ def test_the_controls(browse, cliff):
 
 def test_the_switch_shows_the_optimal_values_and_the_error(browse, cliff):
     browser = browse(cliff)
-    read = "return [player.view.show, player.films[0].v(36, player.view.show), document.querySelector('.stage canvas').toDataURL()]"
+    read = """const { show } = player.view;
+        return [show, player.films[0].v(36, show), document.querySelector(".stage canvas").toDataURL()]"""
     press(browser, ["END"])
     views = []
     for _ in range(3):
@@ -229,24 +234,35 @@ def test_a_thinned_page_says_so(browse):
     assert text(browser, "#position") == ["Episode 9 of 5,000"]
 
 
-@pytest.mark.parametrize("method", ["value-iteration", "q-iteration", "policy-iteration"])
-def test_a_solver_is_shown_sweep_by_sweep(browse, method):
-    solution = tdlab.solve("lecture-grid", method=method, keep_sweeps=True)
-    sweeps = browse(tdlab.watch("lecture-grid", method)).execute_script("""
+def sweeps_shown(browser):
+    sweeps = browser.execute_script("""
         const [film] = player.films, states = [...Array(film.points).keys()];
         return player.numbers.map((_, k) => (player.go(k), [
           states.map((s) => film.v(s, "learned")), states.map((s) => film.greedy(s, "learned")[0])]))""")
-    live = ~solution.problem.model.terminal
-    assert np.array([v for v, _ in sweeps]) == pytest.approx(solution.v_sweeps, abs=1e-5)
-    assert (np.array([actions for _, actions in sweeps[1:]])[:, live] == solution.policy_sweeps[1:, live]).all()
+    return np.array([v for v, _ in sweeps]), np.array([actions for _, actions in sweeps[1:]])
+
+
+@pytest.mark.parametrize("method", ["value-iteration", "q-iteration"])
+def test_a_solver_is_shown_sweep_by_sweep(browse, method):
+    solution = tdlab.solve("lecture-grid", method=method, keep_sweeps=True)
+    values, policies = sweeps_shown(browse(tdlab.watch("lecture-grid", method)))
+    assert values == pytest.approx(solution.v_sweeps, abs=1e-5)
+    assert (policies == solution.policy_sweeps[1:]).all()
+
+
+def test_policy_iteration_goes_from_the_random_policy_to_the_best(browse):
+    values, policies = sweeps_shown(browse(tdlab.watch("grid-5x5", "policy-iteration")))
+    assert values[[0, -1], 1] == pytest.approx([8.8, 24.4], abs=0.05)  # Figures 3.2 and 3.5.
+    for v, policy in zip(values[1:], policies, strict=True):
+        assert v == pytest.approx(tdlab.evaluate("grid-5x5", policy).v_table, abs=1e-4)
 
 
 def test_the_plane_shows_the_cost_to_go_and_the_active_tiles(browse):
     browser = browse(tdlab.watch("mountain-car", tdlab.Sarsa(), episodes=3))
     costs, bounds, state, boxes = browser.execute_script("""
         player.go(2, Infinity);
-        const [film] = player.films, { view } = player.panels[0], { t } = film.now;
-        return [[...view.costs], film.bounds, [...film.step.source.subarray(2 * t - 60, 2 * t - 58)], view.boxes(t - 30)]""")
+        const [film] = player.films, { view } = player.panels[0], t = film.now.t - 30;
+        return [[...view.costs], film.bounds, [...film.step.source.subarray(2 * t, 2 * t + 2)], view.boxes(t)]""")
     result = tdlab.train("mountain-car", tdlab.Sarsa(), episodes=3)
     low, high = np.transpose(bounds)
     for column, row in [(20, 30), (31, 33), (5, 40), (50, 12)]:
@@ -258,9 +274,15 @@ def test_the_plane_shows_the_cost_to_go_and_the_active_tiles(browse):
 
 
 def test_users_labels_stay_text(browse):
-    labels = ["</script><script>document.title = 'ran'</script>", "<img src=x onerror=alert(1)>", "<!-- $script 日本"]
+    labels = [
+        "</script><script>document.title = 'ran'</script>",
+        "<img src=x onerror=alert(1)>",
+        "<!-- $script 日本",
+    ]
     P = np.full((3, 2, 3), 1 / 3)
-    model = tdlab.MDP(P, np.eye(3, 2), gamma=0.5, states=labels, actions=["<b>", "&amp;"], name="</title><i>$x")
+    model = tdlab.MDP(
+        P, np.eye(3, 2), gamma=0.5, states=labels, actions=["<b>", "&amp;"], name="</title><i>$x"
+    )
     with tdlab.uncompiled():
         browser = browse(tdlab.watch(model, tdlab.Sarsa(), steps=150))
     press(browser, ["END"])
@@ -274,3 +296,14 @@ def test_a_run_that_diverges_says_so(browse):
     browser = browse(tdlab.watch("cliff", [tdlab.Sarsa(alpha=50), tdlab.Sarsa()], episodes=30))
     press(browser, ["END"])
     assert "diverged" in text(browser, "h2")[0] and "diverged" in text(browser, ".event")[0]
+
+
+def test_the_page_plays_inside_a_notebook(chromium, tmp_path):
+    notebook = tmp_path / "notebook.html"
+    output = tdlab.watch("grid-4x4", "value-iteration")._repr_html_()
+    notebook.write_text(f'<meta charset="utf-8">{output}', "utf-8")
+    chromium.get(notebook.as_uri())
+    chromium.switch_to.frame(0)
+    chromium.execute_script("return ready.then(() => null)")
+    chromium.find_element("id", "forward").click()
+    assert text(chromium, ".update")[0].endswith("0.00 → −1.00")

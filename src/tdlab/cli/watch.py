@@ -13,7 +13,8 @@ from tdlab.cli.agents import parse_agents
 def command(
     problem: Annotated[str, Argument(help="A built-in name, a Gymnasium id, or a file: see `tdlab list`.")],
     agents: Annotated[
-        list[str], Argument(help="Up to four, such as sarsa and sarsa:n=4; or value-iteration and policy-iteration.")
+        list[str],
+        Argument(help="Up to four, such as sarsa and sarsa:n=4; or value-iteration and policy-iteration."),
     ],
     episodes: Annotated[int | None, Option(help="How long the run is.  [default: 200]")] = None,
     steps: Annotated[float | None, Option(help="In place of episodes.", metavar="INTEGER")] = None,

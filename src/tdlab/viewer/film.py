@@ -45,7 +45,12 @@ class Film:
             jump = differences(weights, clip.before)
             frames = clip.frames | {"changes": clip.frames["changes"].copy()}
             frames["changes"][0] += len(jump["cell"])
-            for prefix, sheet in [("frame", frames), ("change", jump), ("change", clip.changes), ("step", clip.steps)]:
+            for prefix, sheet in [
+                ("frame", frames),
+                ("change", jump),
+                ("change", clip.changes),
+                ("step", clip.steps),
+            ]:
                 for name, column in sheet.items():
                     parts.setdefault(f"{prefix}.{name}", []).append(column)
             weights = clip.before.copy()

@@ -104,7 +104,13 @@ def _describe(film: Film, rig: Rig, runs: Batch[Run], budget: Budget) -> None:
     policy, target = getattr(rig.job.agent, "evaluated_policy", None), rig.target
     film.facts |= rig.plane | {name: getattr(rig, name) for name in ("letter", "outputs", "layers")}
     film.facts |= {
-        "target": {"rest": target.rest, "name": target.name, "span": target.span, "n": target.n, "plans": target.plans},
+        "target": {
+            "rest": target.rest,
+            "name": target.name,
+            "span": target.span,
+            "n": target.n,
+            "plans": target.plans,
+        },
         "form": _form(rig),
         "exact": "optimal" if policy is None else "policy",
         "improves": policy is None and rig.letter == "Q",
@@ -125,7 +131,11 @@ def _form(rig: Rig) -> str:
 
 def _curve(curves: Curves, budget: Budget) -> Columns:
     """Returns and lengths by episode, or the reward per step: the means of as many together as keeps them few."""
-    columns = {"y": curves.returns, "lengths": curves.lengths} if budget.unit == "episodes" else {"y": curves.rewards}
+    columns = (
+        {"y": curves.returns, "lengths": curves.lengths}
+        if budget.unit == "episodes"
+        else {"y": curves.rewards}
+    )
     count = np.count_nonzero(~np.isnan(columns["y"]))  # A run that diverged stopped early.
     starts = np.arange(0, count, -(-count // CURVE_POINTS) or 1)
     return {

@@ -21,7 +21,9 @@ from tdlab.viewer import camera
 from tdlab.viewer.scene import MOST_CELLS, probes
 from tdlab.viewer.targets import target_of
 
-COLOUR_STEP = 0.003  # On a plane values are only colours, which a smaller change than this share does not alter.
+COLOUR_STEP = (
+    0.003  # On a plane values are only colours, which a smaller change than this share does not alter.
+)
 
 
 class Watched(Watcher):
@@ -47,11 +49,17 @@ class Rig:
         plain: Any = first.function if self.has_traces else first
         self.is_table = type(plain) is TableFunction
         self.is_finite = isinstance(job.problem.observations, Finite)
-        is_listed = self.is_table or isinstance(plain.encoder, ListedBinary if self.is_finite else RingEncoder)
-        self.follows_weights = is_binary(plain) and is_listed and plain.encoder.size * first.outputs <= MOST_CELLS
+        is_listed = self.is_table or isinstance(
+            plain.encoder, ListedBinary if self.is_finite else RingEncoder
+        )
+        self.follows_weights = (
+            is_binary(plain) and is_listed and plain.encoder.size * first.outputs <= MOST_CELLS
+        )
         self.layers = len(names) if self.follows_weights else 1
         cells = self.layers * plain.encoder.size * first.outputs if self.follows_weights else 0
-        self.reel = camera.Reel(task.problem, cells, 0.0 if self.is_finite or not self.has_traces else COLOUR_STEP)
+        self.reel = camera.Reel(
+            task.problem, cells, 0.0 if self.is_finite or not self.has_traces else COLOUR_STEP
+        )
         self._lay_out(task, plain.encoder)
         recorder = self._mount(task, rule)
         self.template = Run(task, guarded(rule, task), recorder, 1 + abs(job.agent.initial))
@@ -82,7 +90,9 @@ class Rig:
     def _mount(self, task: Task, rule: Any) -> camera.StepCamera:
         encoder = self.functions[0].encoder
         self.camera = task.watcher = (
-            camera.WeightCamera(self.reel, encoder, self.is_table) if self.follows_weights else camera.Camera(self.reel)
+            camera.WeightCamera(self.reel, encoder, self.is_table)
+            if self.follows_weights
+            else camera.Camera(self.reel)
         )
         for function in self.functions:
             function.watcher = self.camera
@@ -90,7 +100,9 @@ class Rig:
                 function.__class__ = camera.FilmedTraces
         for name, part in list(vars(rule).items()):
             if isinstance(part, Behaviour) and name in ("policy", "behaviour"):
-                setattr(rule, name, camera.WatchedBehaviour(task, part, self.reel, not isinstance(part, Given)))
+                setattr(
+                    rule, name, camera.WatchedBehaviour(task, part, self.reel, not isinstance(part, Given))
+                )
         if self.follows_weights and not self.target.is_known and not self.has_traces:
             return camera.ScanningCamera(task, self.reel, self.functions[0])
         return camera.StepCamera(task, self.reel)

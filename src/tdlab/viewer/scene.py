@@ -13,7 +13,16 @@ from tdlab.values.function import Features
 from tdlab.viewer.targets import Columns
 
 MOST_STATES, MOST_CELLS = 10_000, 100_000
-ARROWS = {(-1, 0): "↑", (0, 1): "→", (1, 0): "↓", (0, -1): "←", (-1, 1): "↗", (1, 1): "↘", (1, -1): "↙", (-1, -1): "↖"}
+ARROWS = {
+    (-1, 0): "↑",
+    (0, 1): "→",
+    (1, 0): "↓",
+    (0, -1): "←",
+    (-1, 1): "↗",
+    (1, 1): "↘",
+    (1, -1): "↙",
+    (-1, -1): "↖",
+}
 LONGEST_LABEL = 80
 
 
@@ -54,14 +63,18 @@ def scene(problem: Problem) -> dict[str, Any]:
         name: sorted(row * grid.width + column for row, column in getattr(grid, name))
         for name in ("walls", "starts", "goals", "pits")
     }
-    return facts | places | {
-        "kind": "grid",
-        "height": grid.height,
-        "width": grid.width,
-        "moves": grid.moves,
-        "actions": [ARROWS.get(move, "·") for move in grid.moves],
-        "notes": {row * grid.width + column: str(note) for (row, column), note in grid.notes.items()},
-    }
+    return (
+        facts
+        | places
+        | {
+            "kind": "grid",
+            "height": grid.height,
+            "width": grid.width,
+            "moves": grid.moves,
+            "actions": [ARROWS.get(move, "·") for move in grid.moves],
+            "notes": {row * grid.width + column: str(note) for (row, column), note in grid.notes.items()},
+        }
+    )
 
 
 def exact_values(problem: Problem, policy: Any = None) -> Columns:
@@ -82,8 +95,14 @@ def probes(problem: Problem, features: Features, is_fine: bool) -> tuple[dict[st
     given = getattr(features, "bounds", None) or (None, None)
     bounds = np.array([pair or own for pair, *own in zip(given, states.low, states.high, strict=True)])
     if not np.isfinite(bounds).all():
-        raise ValueError(f"the page needs bounds, and {problem.name}'s states have none: give the features bounds=")
+        raise ValueError(
+            f"the page needs bounds, and {problem.name}'s states have none: give the features bounds="
+        )
     fine = np.broadcast_to(getattr(features, "tiles", 64), 2) * getattr(features, "tilings", 1)
     counts = [int(count) if count <= 128 else 64 for count in fine] if is_fine else [32, 32]
-    centres = [low + (np.arange(n) + 0.5) / n * (high - low) for (low, high), n in zip(bounds, counts, strict=True)]
-    return {"bounds": bounds.tolist(), "pixels": counts}, np.stack(np.meshgrid(*centres), axis=-1).reshape(-1, 2)
+    centres = [
+        low + (np.arange(n) + 0.5) / n * (high - low) for (low, high), n in zip(bounds, counts, strict=True)
+    ]
+    return {"bounds": bounds.tolist(), "pixels": counts}, np.stack(np.meshgrid(*centres), axis=-1).reshape(
+        -1, 2
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from tdlab.planning.solve import solve
 from tdlab.problems.problem import Problem
 from tdlab.viewer.film import END, Clip, Film, differences
+from tdlab.viewer.scene import exact_values
 
 MOST_SWEEPS = 500
 RULES = {
@@ -19,12 +20,20 @@ RULES = {
 
 def film_sweeps(problem: Problem, method: str, in_place: bool) -> Film:
     is_exact = method == "policy-iteration"
-    solution = solve(problem, method=method, keep_sweeps=True, in_place=in_place and not is_exact)
+    # The solver's own first policy is often optimal already, which shows nothing. The book starts from chance.
+    chance = exact_values(problem, "random") if is_exact else {}
+    first = np.eye(len(problem.actions))[chance["exact.q"].argmax(axis=1)] if chance else None
+    solution = solve(
+        problem, method=method, keep_sweeps=True, in_place=in_place and not is_exact, initial_policy=first
+    )
     v, q = solution.v_sweeps, solution.q_sweeps
     assert v is not None and solution.policy_sweeps is not None
-    tables, policies = v[:, :, None] if q is None else q, solution.policy_sweeps.astype(np.float32)
-    if not is_exact:
-        policies[0] = -1  # There is none before the first sweep.
+    policies = solution.policy_sweeps.astype(np.float32)
+    if chance:
+        v, policies = np.vstack([chance["exact.v"], v]), np.vstack([policies[0], policies])
+    if chance or not is_exact:
+        policies[0] = -1  # No one action, so no arrow.
+    tables = v[:, :, None] if q is None else q
     stride = 2 ** ((len(v) - 1) // MOST_SWEEPS).bit_length()
     clips = {}
     with np.errstate(invalid="ignore", over="ignore"):  # A state that cannot end is worth −inf.
@@ -40,7 +49,9 @@ def film_sweeps(problem: Problem, method: str, in_place: bool) -> Film:
         "letter": "V" if q is None else "Q",
         "layers": 1,
         "exact": "optimal",
-        "first": "The first policy, evaluated exactly." if is_exact else "Before the first sweep.",
+        "first": f"The {'random' if chance else 'first'} policy's values."
+        if is_exact
+        else "Before the first sweep.",
     }
     arrays = {
         "exact.v": solution.v_table,

@@ -44,6 +44,8 @@ def target_of(agent: Any, problem: Problem) -> Target:
             return Target("max Q(S′, a)", plans=agent.name == "dyna-q")
         case "double-q-learning":
             return Target("Q₂(S′, argmax Q₁(S′, a))")
+        case "bandit" | "ucb":
+            return Target(name="R")
         case "prioritized-sweeping":
             return Target(span="unknown", plans=True)
         case "differential-sarsa":

@@ -71,7 +71,8 @@ def watch(
         jobs = [Job.checked(found, one, seed, (), None) for one in chosen]
         titles = default_labels(chosen) if len(set(map(repr, chosen))) < len(chosen) else map(repr, chosen)
         films = [
-            film_run(job, budget, title.removesuffix("()"), progress) for job, title in zip(jobs, titles, strict=True)
+            film_run(job, budget, title.removesuffix("()"), progress)
+            for job, title in zip(jobs, titles, strict=True)
         ]
         width = STRETCH if budget.unit == "steps" else 1
         timeline = {"unit": budget.unit, "width": width, "amount": budget.amount, "seed": str(jobs[0].seed)}

@@ -14,7 +14,7 @@ class GridView {
     const size = Math.min((width - 6) / scene.width, (height - 6) / scene.height);
     const [left, top] = [(width - size * scene.width) / 2, (height - size * scene.height) / 2];
     const centre = (s) => [left + ((s % scene.width) + 0.5) * size, top + (Math.floor(s / scene.width) + 0.5) * size];
-    const isSplit = this.hasTriangles && view.detail === "actions";
+    const isSplit = this.hasTriangles && view.detail === "actions" && size > 12;
 
     for (let s = 0; s < film.points; s++) this.paint(pen, s, ...centre(s), size, view, isSplit);
     if (!film.isSolver) this.journey(pen, centre, size, isSplit);
@@ -37,11 +37,6 @@ class GridView {
     return [[x, y], [x + (right - down) * half, y + (down + right) * half], [x + (right + down) * half, y + (down - right) * half]];
   }
 
-  patch(pen, x, y, size, a, colour) {
-    trace(pen, this.corners(x, y, size, a), true);
-    Object.assign(pen, { fillStyle: colour }).fill();
-  }
-
   // The colour and mark of a cell where the agent never acts.
   fixture(s) {
     if (this.walls.has(s)) return ["#38424c", ""];
@@ -53,12 +48,18 @@ class GridView {
     const { film } = this;
     const fixture = this.fixture(s);
     for (const a of isSplit && !fixture ? this.scene.moves.keys() : []) {
-      this.patch(pen, x, y, size, a, film.allows(s, a) ? scale.fill(film.q(s, a, show)) : "#eef1f4");
+      trace(pen, this.corners(x, y, size, a), true);
+      pen.fillStyle = film.allows(s, a) ? scale.fill(film.q(s, a, show)) : "#eef1f4";
+      pen.fill();
       if (size > 24) stroke(pen, "#ffffff55", 1, 0);
     }
-    if (fixture || !isSplit) this.patch(pen, x, y, size, null, fixture?.[0] ?? scale.fill(film.v(s, show)));
+    if (fixture || !isSplit) {
+      pen.fillStyle = fixture?.[0] ?? scale.fill(film.v(s, show));
+      pen.fillRect(x - size / 2, y - size / 2, size + 0.5, size + 0.5); // The overlap hides seams.
+    }
+    if (size <= 12) return;
     trace(pen, this.corners(x, y, size, null), true);
-    if (size > 12) stroke(pen, "#fff", Math.max(size / 36, 1), 0);
+    stroke(pen, "#fff", Math.max(size / 36, 1), 0);
   }
 
   // Numbers and arrows go on top of all else. A rim of the colour behind them keeps them clear of the paths.

@@ -27,14 +27,19 @@ class Player {
   valueRange() {
     const values = [];
     for (const film of this.films) {
-      const moments = [[0, "learned"], !film.diverged && [Infinity, "learned"], film.truth.v && [0, "exact"]];
+      const moments = [!film.isSolver && [0, "learned"], !film.diverged && [Infinity, "learned"], film.truth.v && [0, "exact"]];
       for (const [number, show] of moments.filter(Boolean)) {
         film.seek(number, 0);
         for (let s = 0; s < film.points; s++) if (!film.terminal.has(s)) values.push(film.v(s, show));
         if (number && film.letter === "Q") values.push(this.lowActionValue(film));
       }
     }
-    return extremes(values);
+    // Estimates far beyond the truth, as Monte Carlo's early ones are, would leave one colour for all the rest.
+    const [low, high] = extremes(values);
+    const exact = this.films.flatMap((film) => [...(film.truth.v ?? [])]);
+    const [least, most] = exact.length ? extremes(exact) : [low, high];
+    const leeway = 2 * (most - least) || Infinity;
+    return [Math.max(low, least - leeway), Math.min(high, most + leeway)];
   }
 
   // The value that a fifth of the actions fall below.
@@ -63,7 +68,7 @@ class Player {
     byId("show").hidden = some((film) => !film.truth.v);
     byId("show").children[1].textContent = some((film) => film.exact !== "optimal") ? "Exact" : "Optimal";
     byId("detail").hidden = scene.kind === "plane" || !this.panels.some(({ view }) => view.hasTriangles ?? view.film.letter === "Q");
-    const key = [["updated", scene.kind === "plane" ? "▭ active tiles of the updated state" : unit === "sweeps" ? "▢ largest change" : "▢ just updated"]];
+    const key = [["updated", scene.kind === "plane" ? "● updated state, with its active tiles" : unit === "sweeps" ? "▢ largest change" : "▢ just updated"]];
     if (unit !== "sweeps" && scene.kind !== "plane") key.push(["estimate", "▢ estimate in the target"]);
     if (scene.kind === "grid" && some((film) => film.change.trace.some(Boolean))) key.push(["trace", "● trace z"]);
     if (scene.kind !== "table" && some((film) => film.frame.reach?.some((reach) => reach > 1))) key.push(["trace", "━ steps in the return"]);
@@ -201,7 +206,7 @@ class Player {
     }
     byId("legend-name").textContent = isPlane ? "Cost to go" : view.show === "error" ? "Learned − exact" : "Value";
     byId("legend-low").textContent = (isPlane ? "" : "≤ ") + plain(scale.low, 3);
-    byId("legend-high").textContent = (view.show === "error" ? "≥ " : "") + plain(scale.high, 3);
+    byId("legend-high").textContent = (isPlane ? "" : "≥ ") + plain(scale.high, 3);
     byId("legend-bar").style.background = `linear-gradient(to right, ${scale.stops})`;
     for (const id of ["show", "detail"]) for (const button of byId(id).children) button.ariaPressed = button.dataset.value === view[id];
 

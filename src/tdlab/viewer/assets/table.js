@@ -16,7 +16,7 @@ class TableView {
     this.here = film.isSolver ? -1 : film.step[now.kind === START ? "source" : "destination"][now.t];
     const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
     this.rowHeight = Math.floor(Math.min(Math.max(box.clientHeight / (film.points + 1.1), 1.7 * rem), 3.4 * rem));
-    this.sheet.style = `--row: ${this.rowHeight}px; height: ${(film.points + 1) * this.rowHeight}px; font-size: ${Math.max(rem, 0.42 * this.rowHeight)}px`;
+    this.sheet.style = `--row: ${this.rowHeight}px; height: ${(film.points + 1) * this.rowHeight}px; font-size: ${Math.max(rem, Math.min(0.42 * this.rowHeight, box.clientWidth / (5.5 * (film.outputs + 1))))}px`;
     this.fitting = Math.max(Math.floor(box.clientHeight / this.rowHeight) - 1, 1);
     const focus = film.marks.at(-1)?.[0] ?? this.here;
     if (focus >= 0 && (focus < this.first || focus >= this.first + this.fitting)) {
@@ -34,7 +34,7 @@ class TableView {
   }
 
   fill() {
-    const { film, table } = this;
+    const { film, table, first } = this; // Read first: measuring an emptied table would reset the scrolling.
     const { show, scale, detail } = this.view;
     const { states, actions } = film.scene;
     const isSplit = film.letter === "Q" && detail === "actions";
@@ -45,7 +45,7 @@ class TableView {
     table.replaceChildren();
     const head = table.insertRow();
     for (const text of ["State", ...(isSplit ? actions : ["Value"]), ...(namesBest ? ["Action"] : [])]) add(head, "th", text);
-    for (let s = this.first; s < Math.min(this.first + this.fitting, film.points); s++) {
+    for (let s = first; s < Math.min(first + this.fitting, film.points); s++) {
       const row = table.insertRow();
       add(row, "th", states[s]).classList.toggle("here", s === this.here);
       if (film.terminal.has(s)) {
@@ -59,7 +59,7 @@ class TableView {
         const cell = add(row, "td", isSplit && !film.allows(s, a) ? "" : `${fixed(value, this.view.decimals)}${z ? `   z = ${plain(z, 2)}` : ""}`);
         if (cell.textContent) cell.style = `background: ${scale.fill(value)}; color: ${scale.ink(value)}`;
         cell.classList.toggle("best", best.includes(a));
-        for (const [state, action, role] of marks) {
+        for (const [state, action, role] of cell.textContent ? marks : []) {
           if (state === s && (!isSplit || action === null || action === a)) cell.classList.add(role === "updated" ? "changed" : "used");
         }
       }

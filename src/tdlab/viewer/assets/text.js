@@ -36,11 +36,13 @@ class Narrator {
     for (const name of ["event", "rule", "target", "update"]) {
       this.element.querySelector(`.${name}`).replaceChildren(...(lines[name] ?? []).flat(Infinity));
     }
-    // A formula reads best on one line, so a long one shrinks.
+    // A formula reads best on one line, so a long one shrinks. Only one that would become too small wraps.
     const formulas = [...this.element.querySelectorAll(".formula")];
-    for (const line of formulas) line.style.fontSize = "";
-    const sizes = formulas.map((line) => (parseFloat(getComputedStyle(line).fontSize) * line.clientWidth) / (line.scrollWidth || 1));
-    formulas.forEach((line, k) => line.scrollWidth > line.clientWidth && (line.style.fontSize = `${Math.max(0.98 * sizes[k], 9)}px`));
+    for (const line of formulas) line.style = "";
+    const fits = formulas.map((line) => [line.clientWidth / line.scrollWidth, parseFloat(getComputedStyle(line).fontSize)]);
+    fits.forEach(([share, size], k) => {
+      if (share < 1) formulas[k].style = share > 0.7 ? `font-size: ${0.98 * share * size}px` : `font-size: ${0.8 * size}px; white-space: normal`;
+    });
   }
 
   value(x, style, part) {
@@ -96,9 +98,9 @@ class Narrator {
     return [
       `Step ${count(step.time[now.t])}: at ${this.place("source", now.t)}, ${this.scene.actions?.length === 1 ? "" : `action ${this.action(now.t)}${choice ? " " : ","}`}`,
       choice ? span(choice, `tag ${choice}`, "choice") : "",
-      ` reward ${plain(step.reward[now.t], 6)}`,
+      ` reward ${plain(step.reward[now.t], 5)}`,
       step.ending[now.t] === TERMINATED ? "" : `, on to ${this.place("destination", now.t)}`,
-      `. ${ending ? `${ending}.` : now.isUpdate ? "" : "No update yet."}`,
+      `. ${ending ? `${ending}.` : now.isUpdate || target.span === "unknown" ? "" : "No update yet."}`,
     ];
   }
 
@@ -112,7 +114,7 @@ class Narrator {
         numbers.push(" + …");
         k = now.reach - 1;
       }
-      numbers.push(k ? [" + ", gamma(k)] : "", span(plain(film.step.reward[now.origin + k], 6), "", "reward"));
+      numbers.push(k ? [" + ", gamma(k)] : "", span(plain(film.step.reward[now.origin + k], 5), "", "reward"));
     }
     let symbols = ["R", "R₁ + γ R₂"][now.reach - 1] ?? "R₁ + γ R₂ + …";
     if (now.bootstraps) {
