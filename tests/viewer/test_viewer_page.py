@@ -306,4 +306,4 @@ def test_the_page_plays_inside_a_notebook(chromium, tmp_path):
     chromium.switch_to.frame(0)
     chromium.execute_script("return ready.then(() => null)")
     chromium.find_element("id", "forward").click()
-    assert text(chromium, ".update")[0].endswith("0.00 → −1.00")
+    assert text(chromium, ".update")[0].endswith("0.000 → −1.000")
