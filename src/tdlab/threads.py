@@ -1,10 +1,13 @@
-"""Sharing work on the rows of a large sparse model among threads."""
+"""Sharing work on the rows of a large model among threads."""
 
+import contextlib
+import functools
 import itertools
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +23,28 @@ def split_rows(pointers: NDArray[np.integer], entries: int) -> list[slice]:
         return [slice(0, rows)]
     cuts = np.searchsorted(pointers, np.arange(entries, pointers[-1], entries, dtype=pointers.dtype))
     return list(itertools.starmap(slice, itertools.pairwise(sorted({0, *cuts.tolist(), rows}))))
+
+
+def split_evenly(rows: int, width: int, entries: int) -> list[slice]:
+    """The same, for rows of one width."""
+    step = entries // width + 1
+    return [slice(first, first + step) for first in range(0, rows, step)]
+
+
+def plain_blas(worthwhile: bool = True) -> contextlib.AbstractContextManager[Any]:
+    """Keep NumPy's products on the calling thread.
+
+    BLAS threads wait for each other by spinning. On a busy machine, that makes each product take milliseconds.
+    """
+    return _blas("scipy.linalg" in sys.modules).limit(limits=1) if worthwhile else contextlib.nullcontext()
+
+
+@functools.cache
+def _blas(with_scipy: bool) -> Any:
+    """The libraries that are loaded. SciPy brings one of its own."""
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped,unused-ignore]
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _cores() -> int:

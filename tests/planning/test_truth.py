@@ -77,3 +77,23 @@ def test_frozen_lake_is_judged_within_its_limit():
 
 def test_no_model_no_figures():
     assert truth.optimal_return(resolve("mountain-car")) is None
+
+
+@pytest.mark.parametrize("stochastic", [False, True])
+def test_dense_models(stochastic):
+    rng, S = np.random.default_rng(0), 160
+    P = rng.dirichlet(np.ones(S), (S, 2))
+    P[:5] = np.eye(S)[4]  # Nothing leaves these, so at γ=0.9 their values differ from the rest.
+    R = rng.random((S, 2))
+    for settings in {"terminal": [S - 1], "max_episode_steps": 37}, {}:
+        problem = resolve(tdlab.MDP(P, R, gamma=0.9, start=9, **settings))
+        tables = policies(problem, stochastic)
+        found = truth.policy_returns(problem, tables)
+        for run, policy in enumerate(tables):
+            table = as_table(policy, problem) * ~problem.model.terminal[:, None]
+            chain, rewards = np.einsum("sa,sat->st", table, P), (table * R).sum(axis=1)
+            assert found.start_values[run] == pytest.approx(
+                np.linalg.solve(np.eye(S) - 0.9 * chain, rewards)[9]
+            )
+            within = sum(np.linalg.matrix_power(chain, t)[9] @ rewards for t in range(37))
+            assert found.returns[run] == pytest.approx(within if settings else rewards[4])

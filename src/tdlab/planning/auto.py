@@ -15,6 +15,7 @@ from tdlab.planning import loops, mixing, policies
 from tdlab.planning.dynamics import (
     EPS,
     Dynamics,
+    Estimate,
     Indices,
     Values,
     for_loops,
@@ -28,20 +29,23 @@ from tdlab.planning.watch import Watch
 POLICY_SWEEPS = 3  # Cheap in-place sweeps of the greedy policy, after each one over all actions.
 
 
-def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Values:
+def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
     """Values that one more sweep would change by about `goal` at most, or as little as rounding allows."""
-    if dynamics.small:
-        return policy_iteration(dynamics, policies.that_ends(dynamics), goal, watch)
-    values, settled = np.zeros(dynamics.size), False
-    if dynamics.gamma < 1:
-        values, settled = mixing.settle(dynamics, goal, watch)
-    if not settled and dynamics.large and not _is_narrow(dynamics):
-        values, settled = _ordered_sweeps(dynamics, values, goal, watch)
-    if settled:
-        return values
-    return policy_iteration(
-        dynamics, policies.that_ends(dynamics, dynamics.backup(values).choices), goal, watch
-    )
+    if dynamics.gamma == 1:
+        if dynamics.small:
+            return policy_iteration(dynamics, policies.that_ends(dynamics), goal, watch)
+        estimate = Estimate(np.zeros(dynamics.size), settled=False)
+    elif dynamics.small:  # Two sweeps cost less than the evaluation that they often save.
+        estimate = Estimate(dynamics.backup(dynamics.best(dynamics.rewards)).values, settled=False)
+    else:
+        estimate = mixing.settle(dynamics, goal, watch)
+    if not estimate.settled and dynamics.large and not _is_narrow(dynamics):
+        estimate = _ordered_sweeps(dynamics, estimate.values, goal, watch)
+    if estimate.settled:
+        return estimate
+    choices = policies.that_ends(dynamics, dynamics.backup(estimate.values).choices)
+    del estimate
+    return policy_iteration(dynamics, choices, goal, watch)
 
 
 def _is_narrow(dynamics: Dynamics) -> bool:
@@ -53,11 +57,11 @@ def _is_narrow(dynamics: Dynamics) -> bool:
     return bool(abs(dynamics.successors[sample] - sources).max() <= 10)
 
 
-def _ordered_sweeps(dynamics: Dynamics, guess: Values, goal: float, watch: Watch) -> tuple[Values, bool]:
+def _ordered_sweeps(dynamics: Dynamics, guess: Values, goal: float, watch: Watch) -> Estimate:
     """Sweep in place from a pessimistic start, so that each state at once prefers the neighbours swept before."""
     order, depth = _outward_order(dynamics, guess)
     if depth < 2 * math.log(dynamics.size):  # Everything is near everything, so no order helps.
-        return guess, False
+        return Estimate(guess, settled=False)
     model = _renumbered(dynamics, order)
     steps = dynamics.size if dynamics.gamma == 1 else 1 / (1 - dynamics.gamma)
     worst = min(dynamics.best(dynamics.rewards).min(), 0.0 if dynamics.gamma == 1 else np.inf) * steps
@@ -74,7 +78,7 @@ def _ordered_sweeps(dynamics: Dynamics, guess: Values, goal: float, watch: Watch
         for _ in range(POLICY_SWEEPS):
             follow(model, 1.0, values, choices, values, 0, dynamics.size)
     guess[order] = values
-    return guess, settled
+    return Estimate(guess, settled=settled)
 
 
 def _outward_order(dynamics: Dynamics, guess: Values) -> tuple[Indices, int]:
@@ -98,22 +102,28 @@ def _renumbered(dynamics: Dynamics, order: Indices) -> tuple[np.ndarray, ...]:
     return for_loops(*model)
 
 
-def policy_iteration(dynamics: Dynamics, choices: Indices, goal: float, watch: Watch) -> Values:
+def policy_iteration(dynamics: Dynamics, choices: Indices, goal: float, watch: Watch) -> Estimate:
     """Policy iteration that looks some sweeps ahead, as good news otherwise travels one state an iteration."""
     values = policies.evaluate(dynamics, choices)
     while True:
         backup = dynamics.backup(values)
         noise = policies.noise(dynamics, values)
-        gain = float((backup.values - backup.q[choices]).max())
+        gain = largest(backup.values - backup.q.take(choices))
         enough = max(noise, goal if dynamics.large else 0.0)
         watch.tick(gain, enough)
         if gain <= enough:
-            return values
-        ahead = dynamics.backup(_look_ahead(dynamics, backup.values))
-        choices = policies.improve(dynamics, choices, ahead, noise / 2)
+            return Estimate(values, backup)
+        if not dynamics.full:
+            ahead = _look_ahead(dynamics, backup.values)
+            del backup  # On a narrow model, each of these arrays is a good part of the model's own size.
+            backup = dynamics.backup(ahead)
+            del ahead
+        choices = policies.improve(dynamics, choices, backup, noise / 2)
+        del backup
         old, values = values, policies.evaluate(dynamics, choices)
         if not (values - old).sum() > 0:  # Only rounding is left.
-            return old
+            return Estimate(old)
+        del old
 
 
 def _look_ahead(dynamics: Dynamics, values: Values) -> Values:
@@ -121,7 +131,7 @@ def _look_ahead(dynamics: Dynamics, values: Values) -> Values:
         sweep, choices = loops.compiled(loops.sweep), np.empty(dynamics.size, np.uint32)
         for backward in False, True:
             sweep(dynamics.arrays, dynamics.gamma, values, choices, backward)
-    elif not dynamics.full:
+    else:
         for _ in range(8):
             values = dynamics.best(dynamics.q(values))
     return values

@@ -49,7 +49,9 @@ def best_rate(dynamics: Dynamics, watch: Watch) -> Rate:
 def _warm_start(dynamics: Dynamics, watch: Watch) -> Indices:
     """The best policy under a slight discount is nearly right, and its equations are never singular."""
     discounted = dataclasses.replace(dynamics, gamma=1 - 1e-6)
-    return discounted.backup(auto.optimise(discounted, 1e-6 * largest(dynamics.rewards), watch)).choices
+    return discounted.backup(
+        auto.optimise(discounted, 1e-6 * largest(dynamics.rewards), watch).values
+    ).choices
 
 
 def certify(dynamics: Dynamics, rate: Rate) -> tuple[float, Values, float]:

@@ -1,18 +1,24 @@
 """The Markov chains of many policies at once, in plain NumPy, so that judging them costs no compilation."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tdlab.planning.dynamics import EPS, Indices, Layout, Mask, Values, entries_of, largest
+from tdlab.planning.chains import mixture_matrix
+from tdlab.planning.dynamics import EPS, Indices, Layout, Mask, Values, largest
+from tdlab.problems.rows import entries_of
 
 # Work is counted in edges followed. One takes as long as this many multiplications in a dense product:
 PRODUCTS_PER_EDGE = 40
+CELLS_PER_EDGE = 16  # Or this many cells of a matrix times a vector.
 EDGES_PER_CALL = 3000  # And a step of any size takes as long as this many edges.
+MANY_EDGES = 20_000  # Fewer do not repay importing SciPy.
 
 
 class TooSlow(Exception):
@@ -20,71 +26,43 @@ class TooSlow(Exception):
 
 
 @dataclass(frozen=True)
-class Chains:
+class Chains(ABC):
     """A node is a state that a run's policy can reach. What ends the episode has no edge."""
 
     run: Indices  # (nodes,), ascending.
     start: Values
     rewards: Values
     ending: Values  # The probability that the next step ends the episode.
-    sources: Indices  # (edges,), ascending.
-    targets: Indices
     probabilities: Values
 
-    @classmethod
-    def of(cls, layout: Layout, policies: Any) -> "Chains":
-        """`policies` holds action indices (runs, observations) or probabilities (runs, observations, actions)."""
-        model, dynamics = layout.model, layout.dynamics
-        runs, (S, A) = len(policies), model.rewards.shape
-        policies = policies if model.observed is None else policies[:, model.observed]
-        table = policies if policies.ndim == 3 else policies[..., None] == np.arange(A)
-        node, action = np.nonzero((table * ~model.terminal[:, None]).reshape(-1, A))
-        weight, pair = table.reshape(-1, A)[node, action], node % S * A + action
-        if model.available is not None and not model.available.ravel()[pair].all():
-            raise ValueError("a policy takes an action that is not available")
-        rows = pair if layout.pairs is None else layout.pairs.searchsorted(pair)
-        pointers, entries = entries_of(dynamics.pointers, rows)
-        sources, successors = node.repeat(np.diff(pointers)), dynamics.successors[entries]
-        probabilities = dynamics.probabilities[entries] * weight.repeat(np.diff(pointers))
-        ends = dynamics.terminal[successors]
-        everything = cls(
-            np.arange(runs).repeat(S),
-            np.tile(model.start, runs),
-            _sums(node, weight * dynamics.rewards[rows], runs * S),
-            _sums(sources, probabilities * ends, runs * S),
-            sources[~ends],
-            (sources // S * S + successors)[~ends],
-            probabilities[~ends],
-        )
-        return everything.keeping(_closure(everything.start > 0, everything.sources, everything.targets))
+    @abstractmethod
+    def keeping(self, nodes: Mask) -> "Chains":
+        """Only these nodes, and the edges between them."""
+
+    @abstractmethod
+    def reaching(self, nodes: Mask) -> Mask:
+        """`nodes` and all that lead to them."""
+
+    @abstractmethod
+    def _stepper(self) -> tuple[Callable[[Values], Values], float]:
+        """Multiplication by P, and its cost."""
+
+    @abstractmethod
+    def _dense(self) -> Values:
+        """P as (runs, nodes, nodes)."""
 
     @property
     def size(self) -> int:
         return len(self.run)
 
-    def keeping(self, nodes: Mask) -> "Chains":
-        """Only these nodes, and the edges between them."""
-        if nodes.all():
-            return self
-        place, edges = nodes.cumsum() - 1, nodes[self.sources] & nodes[self.targets]
-        by_node = self.run[nodes], self.start[nodes], self.rewards[nodes], self.ending[nodes]
-        return Chains(
-            *by_node, place[self.sources[edges]], place[self.targets[edges]], self.probabilities[edges]
-        )
-
-    def reaching(self, nodes: Mask) -> Mask:
-        return _closure(nodes, self.targets, self.sources)
-
     def by_run(self, by_node: Any, runs: int) -> Values:
         return _sums(self.run, by_node, runs)
 
     def totals(self, rewards: Values, gamma: float, steps: int, budget: float) -> Values:
-        """Σ γᵗ Pᵗ r over t < steps, for each node, by the cheapest of three ways."""
+        """Σ γᵗ Pᵗ r over t < steps, for each node, step by step or by repeated squaring."""
         if not self.size:
             return rewards
         chains = replace(self, probabilities=gamma * self.probabilities)
-        if (self.sources[1:] > self.sources[:-1]).all():
-            return chains._by_jumps(rewards, steps)
         squaring = self._product_cost * min(math.log2(steps) + 1, 20)
         try:
             total, term, left = chains._by_steps(rewards, gamma, steps, self._patience(squaring, budget))
@@ -103,7 +81,7 @@ class Chains:
             if squaring > budget:
                 raise
         # Staying put half of the time changes no long-run share, and lets periodic chains settle.
-        power = (self._dense(self.probabilities) + np.eye(self._width)) / 2
+        power = (self._dense() + np.eye(self._width)) / 2
         for _ in range(64):
             old, power = power, power @ power
             power /= power.sum(axis=2, keepdims=True)
@@ -111,20 +89,8 @@ class Chains:
                 break
         return (power @ self._padded(self.rewards))[self.run, self._place, 0]
 
-    def _by_jumps(self, rewards: Values, steps: int) -> Values:
-        """Repeated squaring where no node has two edges, so that each power of P is one jump."""
-        jump, chance = np.arange(self.size), np.zeros(self.size)
-        jump[self.sources], chance[self.sources] = self.targets, self.probabilities
-        total = np.zeros(self.size)
-        while steps and chance.any():
-            if steps % 2:
-                total = rewards + chance * total[jump]
-            rewards, chance, jump = rewards + chance * rewards[jump], chance * chance[jump], jump[jump]
-            steps //= 2
-        return rewards if steps else total
-
     def _by_squaring(self, rewards: Values, steps: int) -> Values:
-        power, block = self._dense(self.probabilities), self._padded(rewards)
+        power, block = self._dense(), self._padded(rewards)
         total = np.zeros_like(block)
         while steps and power.any():
             if steps % 2:
@@ -150,20 +116,8 @@ class Chains:
         raise TooSlow
 
     def _patience(self, squaring: float, budget: float) -> float:
-        """How much to spend on steps before squaring. Large products use threads, which a busy machine stalls."""
-        return min(squaring / 4 if self._width <= 64 else 4 * squaring, budget)
-
-    def _stepper(self) -> tuple[Callable[[Values], Values], float]:
-        """Multiplication by P, and its cost."""
-        sources, targets, size = self.sources, self.targets, self.size
-        if len(sources) < 20_000:  # Too few to repay importing SciPy.
-            cost = len(sources) + EDGES_PER_CALL
-            return lambda term: _sums(sources, self.probabilities * term[targets], size), cost
-        from scipy import sparse
-
-        pointers = sources.searchsorted(np.arange(size + 1))
-        P = sparse.csr_array((self.probabilities, targets, pointers), shape=(size, size))
-        return P.dot, len(sources) / 4 + EDGES_PER_CALL
+        """How much to spend on steps before squaring."""
+        return min(squaring / 4 if self._width <= 64 else squaring, budget)
 
     @cached_property
     def _place(self) -> Indices:
@@ -178,15 +132,121 @@ class Chains:
     def _product_cost(self) -> float:
         return int(self.run[-1] + 1) * self._width**2 * (1 + self._width / PRODUCTS_PER_EDGE)
 
-    def _dense(self, probabilities: Values) -> Values:
-        width, place = self._width, self._place
-        cells = (self.run[self.sources] * width + place[self.sources]) * width + place[self.targets]
-        return _sums(cells, probabilities, (self.run[-1] + 1) * width**2).reshape(-1, width, width)
-
     def _padded(self, by_node: Values) -> Values:
         columns = np.zeros((self.run[-1] + 1, self._width, 1))
         columns[self.run, self._place, 0] = by_node
         return columns
+
+
+@dataclass(frozen=True)
+class ListedChains(Chains):
+    """Many runs, with a probability for each edge."""
+
+    sources: Indices  # (edges,), ascending.
+    targets: Indices
+
+    @classmethod
+    def of(cls, layout: Layout, tables: NDArray[Any]) -> Chains:
+        """`tables` holds the probabilities (runs, states, actions)."""
+        model, dynamics = layout.model, layout.dynamics
+        runs, S, A = tables.shape
+        node, action = np.nonzero(tables.reshape(-1, A))
+        weight, pair = tables.reshape(-1, A)[node, action], node % S * A + action
+        rows = pair if layout.pairs is None else layout.pairs.searchsorted(pair)
+        pointers, entries = entries_of(dynamics.pointers, rows)
+        sources, successors = node.repeat(np.diff(pointers)), dynamics.successors[entries]
+        probabilities = dynamics.probabilities[entries] * weight.repeat(np.diff(pointers))
+        ends = dynamics.terminal[successors]
+        everything = cls(
+            np.arange(runs).repeat(S),
+            np.tile(model.start, runs),
+            _sums(node, weight * dynamics.rewards[rows], runs * S),
+            _sums(sources, probabilities * ends, runs * S),
+            probabilities[~ends],
+            sources[~ends],
+            (sources // S * S + successors)[~ends],
+        )
+        return everything.keeping(_closure(everything.start > 0, everything.sources, everything.targets))
+
+    def keeping(self, nodes: Mask) -> Chains:
+        if nodes.all():
+            return self
+        place, edges = nodes.cumsum() - 1, nodes[self.sources] & nodes[self.targets]
+        by_node = self.run[nodes], self.start[nodes], self.rewards[nodes], self.ending[nodes]
+        return ListedChains(
+            *by_node, self.probabilities[edges], place[self.sources[edges]], place[self.targets[edges]]
+        )
+
+    def reaching(self, nodes: Mask) -> Mask:
+        return _closure(nodes, self.targets, self.sources)
+
+    def totals(self, rewards: Values, gamma: float, steps: int, budget: float) -> Values:
+        if not (self.sources[1:] > self.sources[:-1]).all():
+            return super().totals(rewards, gamma, steps, budget)
+        # No node has two edges, so each power of P is one jump.
+        jump, chance = np.arange(self.size), np.zeros(self.size)
+        jump[self.sources], chance[self.sources] = self.targets, gamma * self.probabilities
+        total = np.zeros(self.size)
+        while steps and chance.any():
+            if steps % 2:
+                total = rewards + chance * total[jump]
+            rewards, chance, jump = rewards + chance * rewards[jump], chance * chance[jump], jump[jump]
+            steps //= 2
+        return rewards if steps else total
+
+    def _stepper(self) -> tuple[Callable[[Values], Values], float]:
+        sources, targets, size = self.sources, self.targets, self.size
+        if len(sources) < MANY_EDGES:
+            cost = len(sources) + EDGES_PER_CALL
+            return lambda term: _sums(sources, self.probabilities * term[targets], size), cost
+        from scipy import sparse
+
+        pointers = sources.searchsorted(np.arange(size + 1))
+        P = sparse.csr_array((self.probabilities, targets, pointers), shape=(size, size))
+        return P.dot, len(sources) / 4 + EDGES_PER_CALL
+
+    def _dense(self) -> Values:
+        width, place = self._width, self._place
+        cells = (self.run[self.sources] * width + place[self.sources]) * width + place[self.targets]
+        return _sums(cells, self.probabilities, (self.run[-1] + 1) * width**2).reshape(-1, width, width)
+
+
+class DenseChain(Chains):
+    """One run, with its probabilities as a matrix."""
+
+    @classmethod
+    def of(cls, layout: Layout, tables: NDArray[Any]) -> Chains:
+        dynamics, (table,) = layout.dynamics, tables
+        weights = layout.by_row(table)
+        P = mixture_matrix(dynamics, weights)
+        start = np.pad(layout.model.start, (0, dynamics.size - len(table)))
+        rewards = np.add.reduceat(weights * dynamics.rewards, dynamics.first[:-1])
+        everything = cls(np.zeros(dynamics.size, int), start, rewards, P.dot(dynamics.terminal), P)
+        return everything.keeping(_dense_closure(start > 0, P) & ~dynamics.terminal)
+
+    def keeping(self, nodes: Mask) -> Chains:
+        if nodes.all():
+            return self
+        by_node = self.run[nodes], self.start[nodes], self.rewards[nodes], self.ending[nodes]
+        return DenseChain(*by_node, self.probabilities[np.ix_(nodes, nodes)])
+
+    def reaching(self, nodes: Mask) -> Mask:
+        return _dense_closure(nodes, self.probabilities.T)
+
+    def _stepper(self) -> tuple[Callable[[Values], Values], float]:
+        return self.probabilities.dot, self.size**2 / CELLS_PER_EDGE + EDGES_PER_CALL
+
+    def _dense(self) -> Values:
+        return self.probabilities[None]
+
+
+def _dense_closure(nodes: Mask, P: Values) -> Mask:
+    """`nodes` and all that they lead to."""
+    found = frontier = nodes
+    while frontier.any() and not found.all():
+        frontier = P[frontier].any(axis=0) & ~found
+        found = found | frontier
+    return found
 
 
 def _sums(places: Indices, terms: Any, size: int) -> Values:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab.planning import auto, policies
-from tdlab.planning.dynamics import EPS, Dynamics, Indices, Values, largest
+from tdlab.planning.dynamics import EPS, Dynamics, Estimate, Indices, Values, extremes, largest
 from tdlab.planning.watch import Watch
 from tdlab.threads import in_parallel, split_rows
 
@@ -26,9 +26,10 @@ def goal_for(dynamics: Dynamics, tol: float) -> float:
     return tol * (0.9 * (1 - dynamics.gamma) if dynamics.gamma < 1 else 1e-4)
 
 
-def certify(dynamics: Dynamics, values: Values, watch: Watch) -> Answer:
+def certify(dynamics: Dynamics, estimate: Estimate, watch: Watch) -> Answer:
     if dynamics.gamma < 1:
-        return _by_contraction(dynamics, values)
+        return _by_contraction(dynamics, estimate)
+    values = estimate.values
     gaps, errors = advantages(dynamics, values)
     choices = policies.that_ends(
         dynamics, dynamics.first_above(gaps, dynamics.best(gaps) - TIE * abs(values))
@@ -39,16 +40,16 @@ def certify(dynamics: Dynamics, values: Values, watch: Watch) -> Answer:
         return Answer(values, choices, np.inf)
 
 
-def _by_contraction(dynamics: Dynamics, values: Values) -> Answer:
+def _by_contraction(dynamics: Dynamics, estimate: Estimate) -> Answer:
     """MacQueen's bounds: v* - Tv lies between the least and the greatest of (Tv - v) γ / (1 - γ)."""
-    gamma = dynamics.gamma
-    q, new, choices = dynamics.backup(values)
+    gamma, values = dynamics.gamma, estimate.values
+    q, new, choices = estimate.backup or dynamics.backup(values)
     if not dynamics.large:
         choices = dynamics.first_above(q, new - TIE * abs(new))
-    change = new - values
-    low, high = change.min() * gamma / (1 - gamma), change.max() * gamma / (1 - gamma)
-    shift = 0.0 if dynamics.terminal.any() else (low + high) / 2
-    rounding = gamma * policies.noise(dynamics, values) + EPS * largest(new) + np.max(dynamics.reward_error)
+    low, high = (change * gamma / (1 - gamma) for change in extremes(new - values))
+    shift = 0.0 if np.count_nonzero(dynamics.terminal) else (low + high) / 2
+    reward_error = largest(np.asarray(dynamics.reward_error))
+    rounding = gamma * policies.noise(dynamics, values) + EPS * largest(new) + reward_error
     bound = max(high - shift, shift - low) + rounding / (1 - gamma) + 8 * EPS * max(high, -low)
     q += shift
     return Answer(new + shift, choices, float(bound), q)
@@ -113,7 +114,7 @@ def _by_steps(
     if values is not None and costly and proves(steps := values * (-1.5 / cost)):
         return residual * float(steps.max())
     try:
-        steps = auto.optimise(dynamics.paying(falls + LEAST_FALL * live), LEAST_FALL / 2, watch)
+        steps = auto.optimise(dynamics.paying(falls + LEAST_FALL * live), LEAST_FALL / 2, watch).values
     except policies.Endless as loop:  # It is as good as the chosen policy, within the residual.
         raise policies.Endless(loop.row, gains=False) from None
     return residual * float(steps.max()) if proves(steps) else np.inf
@@ -128,7 +129,7 @@ def refine(dynamics: Dynamics, rough: Answer, watch: Watch) -> Answer:
     values, choices = rough.values, rough.choices
     for _ in range(4):
         shaped = dynamics.paying(*advantages(dynamics, values))
-        correction = auto.policy_iteration(shaped, choices, 0.0, watch)
+        correction = auto.policy_iteration(shaped, choices, 0.0, watch).values
         gaps, errors = advantages(shaped, correction)
         choices = policies.that_ends(dynamics, dynamics.greedy(gaps).choices)
         values = values + correction

@@ -3,9 +3,10 @@
 import numpy as np
 
 from tdlab.planning import linear
-from tdlab.planning.dynamics import EPS, Dynamics, Values, entries_of, largest
+from tdlab.planning.dynamics import EPS, Dynamics, Values, largest
 from tdlab.planning.graphs import recurrent_classes
-from tdlab.problems.arrays import Rows, expectation
+from tdlab.problems.arrays import expectation
+from tdlab.problems.rows import DenseRows, Rows
 
 
 def chain_of(dynamics: Dynamics, weights: Values) -> Dynamics:
@@ -13,22 +14,37 @@ def chain_of(dynamics: Dynamics, weights: Values) -> Dynamics:
     rows = np.flatnonzero(weights)
     if len(rows) == dynamics.size:
         return dynamics.keeping(rows)
-    pointers, entries = entries_of(dynamics.pointers, rows)
-    probabilities = dynamics.probabilities[entries] * weights[rows].repeat(np.diff(pointers))
     owned = rows.searchsorted(dynamics.first)
     mixture = Rows(owned, rows, weights[rows])
     rounding = (2 * int(dynamics.counts.max()) + 4) * EPS
+    if dynamics.full and not dynamics.small:
+        mixed: Rows | DenseRows = DenseRows(mixture_matrix(dynamics, weights))
+    else:
+        taken = dynamics.rows.sparse.take(rows)
+        probabilities = taken.probabilities * weights[rows].repeat(np.diff(taken.pointers))
+        mixed = Rows(taken.pointers[owned], taken.successors, probabilities)
     return Dynamics(
         np.arange(dynamics.size + 1, dtype=np.int32),
-        pointers[owned],
-        dynamics.successors[entries],
-        probabilities,
+        mixed,
         expectation(mixture, dynamics.rewards[rows]),
         dynamics.terminal,
         dynamics.gamma,
         reward_error=rounding * expectation(mixture, abs(dynamics.rewards[rows])),
-        inherited_rounding=rounding,
+        inherited_rounding=rounding + dynamics.inherited_rounding,
     )
+
+
+def mixture_matrix(dynamics: Dynamics, weights: Values) -> Values:
+    """That policy's p(s' | s), as a dense matrix."""
+    from scipy import sparse
+
+    rows = np.flatnonzero(weights)
+    shape = dynamics.size, len(weights)
+    matrix = (
+        sparse.csr_array((weights[rows] * 1.0, rows, rows.searchsorted(dynamics.first)), shape)
+        @ dynamics.matrix
+    )
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 class LongRun:

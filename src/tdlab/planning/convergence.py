@@ -1,5 +1,6 @@
 """Running a method until its error is proven to be within the tolerance."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ import numpy as np
 from tdlab import checks
 from tdlab.planning import auto, bounds, policies
 from tdlab.planning.bounds import Answer
-from tdlab.planning.dynamics import Dynamics, Values, largest, span
+from tdlab.planning.dynamics import Dynamics, Estimate, Values, largest, span
 from tdlab.planning.episodic import Reduction
 from tdlab.planning.textbook import Sweep
 from tdlab.planning.watch import Watch
@@ -55,8 +56,8 @@ class History:
 
 
 def by_auto(dynamics: Dynamics, tol: Tolerance, watch: Watch) -> Answer:
-    values = auto.optimise(dynamics, bounds.goal_for(dynamics, tol.value), watch)
-    return _finish(dynamics, bounds.certify(dynamics, values, watch), tol, watch)
+    estimate = auto.optimise(dynamics, bounds.goal_for(dynamics, tol.value), watch)
+    return _finish(dynamics, bounds.certify(dynamics, estimate, watch), tol, watch)
 
 
 def by_sweeps(
@@ -77,7 +78,7 @@ def by_sweeps(
 
     def certify(sweep: Sweep) -> Answer:
         values = merged.reduced_values(swept.original_values(sweep.values))
-        return bounds.certify(dynamics, values, Watch("Checking", 2**60))
+        return bounds.certify(dynamics, Estimate(values), Watch("Checking", 2**60))
 
     change, old = np.inf, None
     for count, sweep in enumerate(sweeps):
@@ -99,7 +100,7 @@ def by_sweeps(
 
 
 def _finish(dynamics: Dynamics, answer: Answer, tol: Tolerance, watch: Watch) -> Answer:
-    if not np.isfinite(span(answer.values)):
+    if not math.isfinite(span(answer.values)):
         raise ValueError("the values are too large for floating point: scale the rewards down")
     if not answer.bound <= tol.value:
         answer = bounds.refine(dynamics, answer, watch)

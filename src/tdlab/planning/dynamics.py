@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from tdlab.planning import loops
 from tdlab.problems.mdp import MDP
-from tdlab.threads import in_parallel, split_rows
+from tdlab.problems.rows import DenseRows, Rows
+from tdlab.threads import in_parallel, split_evenly, split_rows
 
 Values = NDArray[np.float64]
 Indices = NDArray[np.integer]
@@ -29,6 +30,12 @@ class Backup(NamedTuple):
     choices: Indices  # The row that attains it.
 
 
+class Estimate(NamedTuple):
+    values: Values
+    backup: Backup | None = None  # Of these values, where the method came upon it.
+    settled: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     """Each state owns one or more rows, one for each action that it allows. A policy chooses a row for each.
@@ -38,9 +45,7 @@ class Dynamics:
     """
 
     first: Indices  # (states + 1,): the first row of each state.
-    pointers: Indices  # (rows + 1,): the first entry of each row.
-    successors: NDArray[np.int32]
-    probabilities: Values
+    rows: Rows | DenseRows
     rewards: Values  # (rows,)
     terminal: Mask
     gamma: float
@@ -51,6 +56,18 @@ class Dynamics:
     def size(self) -> int:
         return len(self.terminal)
 
+    @property
+    def pointers(self) -> Indices:
+        return self.rows.sparse.pointers
+
+    @property
+    def successors(self) -> NDArray[np.int32]:
+        return self.rows.sparse.successors
+
+    @property
+    def probabilities(self) -> Values:
+        return self.rows.sparse.probabilities
+
     @cached_property
     def counts(self) -> Indices:
         """How many rows each state has."""
@@ -60,11 +77,6 @@ class Dynamics:
     def width(self) -> int:
         """How many rows each state has, or 0 if they differ."""
         return int(self.counts[0]) if (self.counts == self.counts[0]).all() else 0
-
-    @cached_property
-    def longest(self) -> int:
-        """The most entries in a row."""
-        return self.size if self.full else int(self.lengths.max())
 
     @property
     def lengths(self) -> Indices:
@@ -78,19 +90,21 @@ class Dynamics:
     @cached_property
     def rounding(self) -> float:
         """A bound on the relative error of an expectation over one row, its own sum's error included."""
-        return (2 * self.longest + 6) * EPS + self.inherited_rounding
+        return (self.rows.longest / 2 + 6) * EPS + self.inherited_rounding
 
     @cached_property
     def full(self) -> bool:
-        """Whether every row lists every state in order, so that the probabilities are a dense matrix."""
-        return len(self.successors) == len(self.rewards) * self.size and bool(
+        """Whether the rows are a dense matrix, be it that each lists every state in order."""
+        if isinstance(self.rows, DenseRows):
+            return True
+        return self.rows.size == len(self.rewards) * self.size and bool(
             (self.lengths == self.size).all()
             and (self.successors.reshape(-1, self.size) == np.arange(self.size, dtype=np.int32)).all()
         )
 
     @property
     def small(self) -> bool:
-        return len(self.successors) <= SMALL and self.size <= FEW_STATES
+        return self.rows.size <= SMALL and self.size <= FEW_STATES
 
     @cached_property
     def large(self) -> bool:
@@ -100,6 +114,8 @@ class Dynamics:
     @cached_property
     def matrix(self) -> Any:
         """p(s' | row), dense or sparse."""
+        if isinstance(self.rows, DenseRows):
+            return self.rows.matrix
         shape = len(self.rewards), self.size
         if self.full:
             return self.probabilities.reshape(shape)
@@ -127,7 +143,14 @@ class Dynamics:
 
     def q(self, values: Values) -> Values:
         """r + γ Σ p(s') v(s') for each row."""
-        return self.rewards + self.gamma * (self.matrix @ values)
+        matrix, discounted = self.matrix, self.gamma * values
+        if self.rows.size > 8 * BLOCK and self.full:
+            blocks = split_evenly(len(matrix), self.size, BLOCK)
+            q = np.concatenate(in_parallel(lambda rows: matrix[rows].dot(discounted), blocks))
+        else:
+            q = matrix.dot(discounted)
+        q += self.rewards
+        return q
 
     def best(self, q: Values) -> Values:
         return self.greedy(q).values if self.width else np.maximum.reduceat(q, self.first[:-1])
@@ -135,7 +158,7 @@ class Dynamics:
     def greedy(self, q: Values, tie: float = 0.0) -> Backup:
         """Each state's best q, and its first row that is within the share `tie` of that."""
         if self.width and not tie:
-            choices = self.first[:-1] + q.reshape(-1, self.width).argmax(axis=1).astype(self.first.dtype)
+            choices = self.first[:-1] + q.reshape(-1, self.width).argmax(1).astype(self.first.dtype)
             return Backup(q, q.take(choices), choices)
         best = self.best(q)
         return Backup(q, best, self.first_above(q, best - tie * abs(best) if tie else best))
@@ -157,7 +180,7 @@ class Dynamics:
 
     def _improve(self, values: Values, best: Values, blocks: list[slice]) -> Backup:
         q, choices = np.empty(len(self.rewards)), np.empty_like(self.first[:-1])
-        improve = loops.compiled(loops.improve, len(self.successors) > 500)
+        improve = loops.compiled(loops.improve, self.rows.size > 500)
         arguments = self.arrays, self.gamma, values, q, best, unsigned(choices)
         in_parallel(lambda block: improve(*arguments, block.start, block.stop), blocks)
         return Backup(q, best, choices)
@@ -184,24 +207,13 @@ class Dynamics:
 
     def keeping(self, rows: Indices) -> "Dynamics":
         """The model with only these rows, in order. With one for each state, it is a policy's Markov chain."""
-        pointers, entries = entries_of(self.pointers, rows)
         return dataclasses.replace(
             self,
             first=rows.searchsorted(self.first).astype(self.first.dtype),
-            pointers=pointers,
-            successors=self.successors[entries],
-            probabilities=self.probabilities[entries],
+            rows=self.rows.take(rows),
             rewards=self.rewards[rows],
             reward_error=np.broadcast_to(self.reward_error, self.rewards.shape)[rows],
         )
-
-
-def entries_of(pointers: Indices, rows: Indices) -> tuple[Indices, Indices]:
-    """Where each of `rows` would begin if they stood alone, and their entries."""
-    lengths = pointers[rows + 1] - pointers[rows]
-    own = np.zeros(len(rows) + 1, pointers.dtype)
-    lengths.cumsum(out=own[1:])
-    return own, (pointers[rows] - own[:-1]).repeat(lengths) + np.arange(own[-1], dtype=own.dtype)
 
 
 def unsigned(indices: NDArray[Any]) -> NDArray[Any]:
@@ -217,12 +229,19 @@ def for_loops(*arrays: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     return views
 
 
+def extremes(values: Values) -> tuple[float, float]:
+    # On a short array, these take a fraction of the time of min and max.
+    return values.item(values.argmin()), values.item(values.argmax())
+
+
 def span(values: Values) -> float:
-    return float(values.max() - values.min())
+    low, high = extremes(values)
+    return high - low
 
 
 def largest(values: Values) -> float:
-    return float(max(values.max(), -values.min()))
+    low, high = extremes(values)
+    return max(high, -low)
 
 
 class Layout:
@@ -231,21 +250,31 @@ class Layout:
     def __init__(self, model: MDP, gamma: float) -> None:
         self.model = model
         S, A = model.rewards.shape
-        pointers, successors = model.pointers, model.successors
-        rewards, terminal = model.rewards.ravel(), model.terminal
+        rows, rewards, terminal = model.rows, model.rewards.ravel(), model.terminal
         self.pairs: Indices | None = None  # s*A + a of each row, unless that is the row itself.
         if model.available is None:
             first = np.arange(0, S * A + 1, A, dtype=np.int32)
         else:
             self.pairs = np.flatnonzero(model.available | terminal[:, None])
             first = self.pairs.searchsorted(np.arange(S + 1) * A).astype(np.int32)
-            pointers, rewards = np.append(pointers[self.pairs], pointers[-1]), rewards[self.pairs]
+            rewards = rewards[self.pairs]
+            if isinstance(rows, DenseRows):
+                rows = rows.take(self.pairs)
+            else:  # The other rows are empty.
+                rows = dataclasses.replace(
+                    rows, pointers=np.append(rows.pointers[self.pairs], rows.pointers[-1])
+                )
         self.rows = len(rewards)
         if model.ends is not None:  # These outcomes lead to one more state, which is terminal.
-            successors = np.where(model.ends, np.int32(S), successors)
-            first, pointers = np.append(first, first[-1] + 1), np.append(pointers, pointers[-1])
+            pointers = np.append(rows.sparse.pointers, rows.sparse.pointers[-1])
+            rows = Rows(pointers, np.where(model.ends, np.int32(S), model.successors), model.probabilities)
+            first = np.append(first, first[-1] + 1)
             rewards, terminal = np.append(rewards, 0.0), np.append(terminal, True)
-        self.dynamics = Dynamics(first, pointers, successors, model.probabilities, rewards, terminal, gamma)
+        # How far from 1 a row's exact sum may be: what validation lets pass, and the error of its own sum.
+        unnormalised = 1.5 * rows.longest * EPS
+        self.dynamics = Dynamics(first, rows, rewards, terminal, gamma, inherited_rounding=unnormalised)
+        if self.pairs is None and model.ends is None:
+            vars(self.dynamics)["width"] = A
 
     def table(self, by_row: Values, unavailable: float = -np.inf) -> Values:
         """One number for each row, as a (states, actions) table."""
@@ -257,7 +286,10 @@ class Layout:
 
     def weights(self, table: Values) -> Values:
         """The probability of each row under a policy over observations."""
-        table = table if self.model.observed is None else table[self.model.observed]
+        return self.by_row(table if self.model.observed is None else table[self.model.observed])
+
+    def by_row(self, table: Values) -> Values:
+        """The same, of a policy over states."""
         flat = table.ravel() if self.pairs is None else table.ravel()[self.pairs]
         return flat if self.model.ends is None else np.append(flat, 1.0)
 

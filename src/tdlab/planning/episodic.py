@@ -6,8 +6,9 @@ move at no reward have one value, and are merged. States from which every policy
 
 import numpy as np
 
-from tdlab.planning.dynamics import Dynamics, Indices, Mask, Values, entries_of
+from tdlab.planning.dynamics import Dynamics, Indices, Mask, Values
 from tdlab.planning.graphs import Graph
+from tdlab.problems.rows import Rows
 
 STOP = -1
 
@@ -44,22 +45,15 @@ class Reduction:
         order = np.argsort(owners, kind="stable")
         self._row = np.append(rows, np.full(len(stoppers), STOP))[order]
         # Every stop is a copy of one more row, which leads to the end.
-        extended = Dynamics(
-            original.first,
+        extended = Rows(
             np.append(original.pointers, original.pointers[-1] + 1),
             np.append(self._state[original.successors], end),
             np.append(original.probabilities, 1.0),
-            np.append(original.rewards, 0.0),
-            original.terminal,
-            1.0,
         )
-        pointers, entries = entries_of(extended.pointers, self._row % len(extended.rewards))
         self.dynamics = Dynamics(
             owners[order].searchsorted(np.arange(end + 2)).astype(np.int32),
-            pointers,
-            extended.successors[entries],
-            extended.probabilities[entries],
-            extended.rewards[self._row],
+            extended.take(self._row % (len(original.rewards) + 1)),
+            np.append(original.rewards, 0.0)[self._row],
             np.arange(end + 1) == end,
             1.0,
             np.append(np.broadcast_to(original.reward_error, original.rewards.shape), 0.0)[self._row],

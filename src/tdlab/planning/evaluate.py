@@ -51,7 +51,7 @@ def evaluate(
     if isinstance(policy, StepPolicy) and horizon is None:
         horizon = len(policy)
     request = Request(problem, gamma, tol, method, horizon, criterion, in_place, keep_sweeps, max_sweeps)
-    with request.watch, np.errstate(over="ignore", invalid="ignore"):  # Overflow is reported as an error.
+    with request.running():
         if request.horizon is not None:
             return _within_horizon(request, policy, request.horizon)
         table = request.table_of(policy)

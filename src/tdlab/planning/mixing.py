@@ -6,27 +6,30 @@ An error that all states share cancels in the bound, so only the span of a sweep
 import numpy as np
 
 from tdlab.planning import loops
-from tdlab.planning.dynamics import EPS, Backup, Dynamics, Indices, Values, largest, span, unsigned
+from tdlab.planning.dynamics import EPS, Backup, Dynamics, Estimate, Indices, Values, largest, span, unsigned
 from tdlab.planning.watch import Watch
+from tdlab.problems.rows import Rows
 from tdlab.threads import in_parallel
 
 
-def settle(dynamics: Dynamics, goal: float, watch: Watch) -> tuple[Values, bool]:
-    """Values, and whether they have settled. It gives up as soon as the span stops halving."""
+def settle(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
+    """It gives up as soon as the span stops halving."""
     policy = _SparsePolicy(dynamics) if dynamics.large else _DensePolicy(dynamics)
     values, backup = np.zeros(dynamics.size), dynamics.greedy(dynamics.rewards.copy())
-    allowance, share = np.inf, 0.3
+    allowance, share = np.inf, 0.3 if dynamics.large else 1e-3
     while True:
         change = span(backup.values - values)
         goal = max(goal, 4 * EPS * largest(backup.values))
         watch.tick(change, goal)
+        if change <= goal and not dynamics.large:
+            return Estimate(values, backup)
         if change <= goal or change > allowance:
-            return backup.values, change <= goal
+            return Estimate(backup.values, settled=change <= goal)
         allowance = min(allowance / 2, 4 * change)
         policy.adopt(backup.choices)
         # Early policies are soon replaced, so each is evaluated more closely than the one before.
         old, values = values, _evaluate_partly(policy, backup.values, max(goal, share * change))
-        share *= 0.4 if share > 0.1 else 0.1
+        share *= 0.4 if share > 0.1 else 0.1 if dynamics.large else 0.0
         backup = policy.improve(backup, old, values)
 
 
@@ -38,7 +41,7 @@ class _DensePolicy:
         self.P, self.r = self.dynamics.matrix[choices], self.dynamics.rewards[choices]
 
     def follow(self, values: Values) -> Values:
-        return self.r + self.dynamics.gamma * (self.P @ values)
+        return self.r + self.P.dot(self.dynamics.gamma * values)
 
     def improve(self, backup: Backup, old: Values, values: Values) -> Backup:
         return self.dynamics.backup(values)
@@ -51,14 +54,16 @@ class _SparsePolicy:
         self.dynamics, size = dynamics, dynamics.size
         self.held = np.full(size, -1, dynamics.first.dtype)
         slots = np.zeros(size + 1, dynamics.pointers.dtype)
-        if dynamics.longest * len(dynamics.rewards) <= 1.25 * len(dynamics.successors):
-            slots[1:] = dynamics.longest
+        if dynamics.rows.longest * len(dynamics.rewards) <= 1.25 * len(dynamics.successors):
+            slots[1:] = dynamics.rows.longest
         else:
             slots[1:] = np.maximum.reduceat(dynamics.lengths, dynamics.first[:-1])
         slots.cumsum(out=slots)
         entries = np.zeros(slots[-1], np.int32), np.zeros(slots[-1])
         self.rows = np.arange(size + 1, dtype=dynamics.first.dtype)
-        self.chain = Dynamics(self.rows, slots, *entries, np.empty(size), dynamics.terminal, dynamics.gamma)
+        self.chain = Dynamics(
+            self.rows, Rows(slots, *entries), np.empty(size), dynamics.terminal, dynamics.gamma
+        )
 
     def adopt(self, choices: Indices) -> None:
         chain = self.chain

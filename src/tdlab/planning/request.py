@@ -1,5 +1,7 @@
 """What `solve` and `evaluate` share: checking what is asked, and putting the answer in the user's terms."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from tdlab.planning.solution import Solution
 from tdlab.planning.watch import Watch
 from tdlab.policy import policy_table
 from tdlab.problems.resolve import resolve
+from tdlab.threads import plain_blas
 
 CRITERIA = "total", "discounted", "average"
 
@@ -58,6 +61,12 @@ class Request:
         self.layout = Layout(self.model, self.problem.gamma)
         self.dynamics = self.layout.dynamics
 
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        # Overflow is reported as an error.
+        with self.watch, np.errstate(over="ignore", invalid="ignore"), plain_blas(self.dynamics.size >= 100):
+            yield
+
     def table_of(self, policy: Any, name: str = "policy") -> Values:
         return policy_table(policy, self.problem, name)
 
@@ -93,8 +102,7 @@ class Request:
                 more["q_sweeps"] = np.array(
                     [self.layout.table(s.q)[:shown] for s in sweeps if s.q is not None]
                 )
-        with np.errstate(invalid="ignore"):  # Starts may be worth +inf and -inf.
-            start_value = float((start * np.where(start > 0, values, 0.0)).sum())
+        start_value = float(start.dot(np.where(start, values, 0.0)))
         return Solution(
             self.problem,
             values[:shown],

@@ -65,7 +65,7 @@ def solve(
     if criterion == "average" and method not in ("auto", "policy-iteration"):
         raise ValueError(f"average reward is solved by policy iteration, not by {method}: leave out method")
     request = Request(problem, gamma, tol, method, horizon, criterion, in_place, keep_sweeps, max_sweeps)
-    with request.watch, np.errstate(over="ignore", invalid="ignore"):  # Overflow is reported as an error.
+    with request.running():
         if request.horizon is not None:
             return _within_horizon(request, request.horizon)
         if request.average:
@@ -138,7 +138,7 @@ def _rows_of(request: Request, policy: Any) -> Indices:
 def _refuse_doomed(request: Request, reduction: Reduction) -> None:
     """States that cannot be sure to end are worth -inf. That is an answer only if no episode starts there."""
     dynamics, doomed = request.dynamics, reduction.doomed
-    if not doomed.any():
+    if not np.count_nonzero(doomed):
         return
     if (loop := average.best_loop(dynamics, doomed, request.watch)) is not None:
         raise _endless(request, *loop)

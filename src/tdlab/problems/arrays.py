@@ -1,36 +1,26 @@
 """Users' arrays of transitions, dense or sparse, as the rows that a model holds."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.problems import validation
+from tdlab.problems.rows import DenseRows, Rows, index_type
 from tdlab.problems.validation import Names
-from tdlab.threads import in_parallel, split_rows
+from tdlab.threads import in_parallel, split_evenly, split_rows
 
 BLOCK = 2**17  # Entries that are copied, then checked while they are still in the processor's cache.
-
-
-class Rows(NamedTuple):
-    """A (S*A, S) matrix in compressed sparse rows. The arrays may be the caller's own."""
-
-    pointers: NDArray[np.integer]
-    successors: NDArray[Any]
-    probabilities: NDArray[Any]
+LEAST_DENSITY = 1 / 8  # A dense P with a smaller share of non-zeros is held sparsely.
 
 
 def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr")  # Asking SciPy would mean importing it.
 
 
-def index_type(largest: int) -> type[np.integer]:
-    return np.int32 if largest < 2**31 else np.int64
-
-
-def as_rows(P: Any) -> tuple[Rows, int, int]:
-    """The rows of P, and the numbers of states and of actions."""
+def as_rows(P: Any) -> tuple[Rows | DenseRows, int, int]:
+    """The rows of P, which may be the caller's own arrays, and the numbers of states and of actions."""
     if is_sparse(P):
         if P.ndim != 2 or 0 in P.shape or P.shape[0] % P.shape[1]:
             raise ValueError(f"a sparse P must have the shape (states*actions, states), not {P.shape}")
@@ -42,12 +32,9 @@ def as_rows(P: Any) -> tuple[Rows, int, int]:
         hint = "; for one matrix per action, use MDP.from_action_matrices" if P.ndim == 3 else ""
         raise ValueError(f"P must have the shape (states, actions, states), not {P.shape}{hint}")
     S, A, _ = P.shape
-    columns = np.broadcast_to(np.arange(S, dtype=np.int32), P.shape)
-    present = P != 0
-    if present.all():
-        return Rows(np.arange(0, P.size + 1, S), columns.ravel(), P.ravel()), S, A
-    pointers = np.concatenate([[0], present.sum(axis=2).cumsum()])
-    return Rows(pointers, columns[present], P[present]), S, A
+    dense = DenseRows(P.reshape(S * A, S))
+    sample = dense.matrix[:: S * A // 24 | 1]
+    return dense if np.count_nonzero(sample) >= LEAST_DENSITY * sample.size else dense.sparse, S, A
 
 
 def interleave(name: str, matrices: Any) -> Any:
@@ -72,14 +59,39 @@ def holds_sparse(matrices: Any) -> bool:
     return listed and any(map(is_sparse, matrices))
 
 
-def checked_copy(rows: Rows, used: NDArray[np.bool_] | None, names: Names) -> Rows:
-    """A copy of the `used` rows (None: all) in which each is a distribution, with no entry that is zero."""
+def checked_copy(rows: Rows | DenseRows, used: NDArray[np.bool_] | None, names: Names) -> Rows | DenseRows:
+    """A copy in which each of the `used` rows (None: all) is a distribution, and the others are empty."""
+    if isinstance(rows, DenseRows):
+        return DenseRows(_dense_copy(rows.matrix, used, names))
+    return _sparse_copy(rows, used, names)
+
+
+def _dense_copy(matrix: NDArray[Any], used: NDArray[np.bool_] | None, names: Names) -> NDArray[np.float64]:
+    (count, S), copy = matrix.shape, np.empty(matrix.shape)
+    ones = np.ones(S)
+
+    def copy_block(rows: slice) -> None:
+        block = copy[rows]
+        block[...] = matrix[rows]
+        if used is not None:
+            block[~used[rows]] = 0
+        if not block.min() >= 0:
+            row, column = divmod(int((block >= 0).argmin()), S)
+            raise validation.not_a_probability(names.row(rows.start + row), block[row, column])
+        sums = block.dot(ones)
+        if used is not None:
+            sums[~used[rows]] = 1
+        if validation.need_scaling(sums, S, lambda row: names.row(rows.start + row)):
+            block /= sums[:, None]
+
+    in_parallel(copy_block, split_evenly(count, S, BLOCK))
+    return copy
+
+
+def _sparse_copy(rows: Rows, used: NDArray[np.bool_] | None, names: Names) -> Rows:
     lengths = rows.pointers[1:] - rows.pointers[:-1]
     if (bad := np.flatnonzero(lengths <= 0 if used is None else used & (lengths <= 0))).size:
-        raise ValueError(
-            f"{names.row(bad[0])}: the probabilities sum to 0, not 1; "
-            "mark an action that cannot be taken with available=, and an end with terminal="
-        )
+        raise validation.wrong_sum(names.row(bad[0]), 0)
     pointers = rows.pointers if used is None else np.concatenate([[0], (lengths * used).cumsum()])
     pointers = pointers.astype(index_type(pointers[-1]))
     copy = Rows(pointers, np.empty(pointers[-1], np.int32), np.empty(pointers[-1]))
@@ -110,17 +122,17 @@ def _without_zeros(rows: Rows) -> Rows:
     return Rows(matrix.indptr, matrix.indices.astype(np.int32, copy=False), matrix.data)
 
 
-def absorbing(rows: Rows, rewards: NDArray[np.float64]) -> NDArray[np.intp]:
+def absorbing(rows: Rows | DenseRows, rewards: NDArray[np.float64]) -> NDArray[np.intp]:
     """The states in which every action stays put and pays nothing: how arrays spell a goal."""
     S, A = rewards.shape
-    states = np.flatnonzero(rewards[:, 0] == 0)
-    states = states[~rewards[states].any(axis=1)]
+    (states,) = (rewards[:, 0] == 0).nonzero()
     for action in range(A):
-        begin, end = rows.pointers[states * A + action], rows.pointers[states * A + action + 1]
-        stays = rows.successors.take(begin, mode="clip") == states
-        states = states[(begin == end) | ((end - begin == 1) & stays)]
         if not states.size:
             break
+        states = states[rewards[states, action] == 0]
+        chosen = rows.take(states * A + action).sparse
+        owners = np.arange(len(states)).repeat(np.diff(chosen.pointers))
+        states = np.delete(states, owners[chosen.successors != states[owners]])
     return states if len(states) < S else states[:0]
 
 

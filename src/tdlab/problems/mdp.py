@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from tdlab import checks
 from tdlab.problems import arrays, validation
-from tdlab.problems.arrays import Rows
 from tdlab.problems.grid import Grid
+from tdlab.problems.rows import DenseRows, Rows, index_type
 from tdlab.problems.spaces import Finite
 from tdlab.problems.validation import Names
 
@@ -21,16 +21,13 @@ if TYPE_CHECKING:
 
 
 class MDP:
-    """A finite Markov decision process: p(s', r | s, a), held sparsely.
+    """A finite Markov decision process: p(s', r | s, a).
 
     The outcomes of action `a` in state `s` are entries `pointers[s*A + a]` to `pointers[s*A + a + 1]` of
     `successors`, `probabilities`, `outcome_rewards` and `ends`. A successor may be listed twice.
     Rows of terminal states and of unavailable actions are never read. All arrays are read-only.
     """
 
-    pointers: NDArray[np.integer]  # (S*A + 1,)
-    successors: NDArray[np.int32]  # (outcomes,)
-    probabilities: NDArray[np.float64]  # (outcomes,)
     outcome_rewards: NDArray[np.float64] | None  # (outcomes,); None: each outcome pays rewards[s, a].
     ends: NDArray[np.bool_] | None  # (outcomes,); entering a terminal state ends the episode too.
     rewards: NDArray[np.float64]  # (S, A): the expected reward.
@@ -88,16 +85,16 @@ class MDP:
             allowed &= validation.mask("available", available, (S, A), "states, actions")
         allowed[self.terminal] = False
         self._allow(allowed)
-        names = Names(self.state_space, self.action_space, rows.pointers)
-        rows = arrays.checked_copy(rows, None if allowed.all() else allowed.ravel(), names)
-        names = Names(self.state_space, self.action_space, rows.pointers)
-        self.pointers, self.successors, self.probabilities = rows
+        names = Names(self.state_space, self.action_space)
+        used = None if np.count_nonzero(allowed) == S * A else allowed.ravel()
+        self.rows = rows = arrays.checked_copy(rows, used, names)
         if by_pair:
             self.outcome_rewards, self.rewards = None, np.array(R, np.float64, order="C")
-            self.rewards[~allowed] = 0
+            if used is not None:
+                self.rewards[~allowed] = 0
             validation.check_rewards(self.rewards, names)
         else:
-            self._pay(arrays.at_outcomes(R, rows), names)
+            self._pay(arrays.at_outcomes(R, rows.sparse), names._replace(pointers=self.pointers))
         self.start = validation.start_distribution(start, self.state_space, self.terminal)
         if terminal is None and (goals := arrays.absorbing(rows, self.rewards)).size:
             self.terminal[goals if start is None else goals[self.start[goals] == 0]] = True
@@ -189,7 +186,7 @@ class MDP:
 
         def arrange(order: NDArray[np.intp]) -> Names:
             pointers = np.concatenate([[0], np.bincount(rows[order], minlength=S * A).cumsum()])
-            self.pointers = pointers.astype(arrays.index_type(len(order)))
+            self.pointers = pointers.astype(index_type(len(order)))
             places = None if lines is None else np.ravel(lines)[order]
             return Names(self.state_space, self.action_space, self.pointers, places)
 
@@ -235,19 +232,33 @@ class MDP:
     def _pay(self, outcome_rewards: NDArray[np.float64], names: Names) -> None:
         validation.check_rewards(outcome_rewards, names)
         self.outcome_rewards = outcome_rewards
-        expected = arrays.expectation(
-            Rows(self.pointers, self.successors, self.probabilities), outcome_rewards
-        )
-        self.rewards = expected.reshape(len(self.states), len(self.actions))
+        self.rewards = arrays.expectation(self.rows.sparse, outcome_rewards).reshape(-1, len(self.actions))
 
     def _freeze(self) -> None:
-        for value in vars(self).values():
+        for value in *vars(self).values(), *vars(self.rows).values():
             if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+                value.setflags(write=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._freeze()
+
+    @functools.cached_property
+    def rows(self) -> Rows | DenseRows:
+        """The transitions. A model sets either this or the next three, and the rest follows."""
+        return Rows(self.pointers, self.successors, self.probabilities)
+
+    @functools.cached_property
+    def pointers(self) -> NDArray[np.integer]:
+        return self.rows.sparse.pointers
+
+    @functools.cached_property
+    def successors(self) -> NDArray[np.int32]:
+        return self.rows.sparse.successors
+
+    @functools.cached_property
+    def probabilities(self) -> NDArray[np.float64]:
+        return self.rows.sparse.probabilities
 
     @property
     def states(self) -> Sequence[Any]:
@@ -262,10 +273,13 @@ class MDP:
         """Whether nothing ends an episode. A wall is a terminal state that nothing enters."""
         if self.ends is not None:
             return False
-        return not self.terminal.any() or not self.terminal[self.successors[self._live_outcomes()]].any()
-
-    def _live_outcomes(self) -> NDArray[np.bool_]:
-        return np.repeat(~self.terminal, np.diff(self.pointers[:: len(self.actions)]))
+        if not np.count_nonzero(self.terminal):
+            return True
+        A = len(self.actions)
+        if isinstance(self.rows, DenseRows):
+            return not self.rows.matrix.dot(self.terminal).reshape(-1, A)[~self.terminal].any()
+        live = np.repeat(~self.terminal, np.diff(self.pointers[::A]))
+        return not self.terminal[self.successors[live]].any()
 
     @property
     def P(self) -> "sparse.csr_array":

@@ -1,9 +1,8 @@
 """Checks of a finite model. Each message names the state and action, or the file's line."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +12,12 @@ from tdlab.problems.spaces import Finite, Product, as_label
 SUM_TOLERANCE = 2e-6  # What rounding to float32 can do to a sum of probabilities.
 
 
-@dataclass(frozen=True)
-class Names:
+class Names(NamedTuple):
     """How to tell a user where a fault is."""
 
     states: Finite
     actions: Finite
-    pointers: NDArray[np.integer]
+    pointers: Any = None  # Needed to name an outcome.
     lines: NDArray[np.integer] | None = None  # The file's line of each outcome.
 
     def row(self, row: int, outcome: int | None = None) -> str:
@@ -99,10 +97,10 @@ def terminal_mask(terminal: Any, states: Finite) -> NDArray[np.bool_]:
 
 def start_distribution(start: Any, states: Finite, terminal: NDArray[np.bool_]) -> NDArray[np.float64]:
     """From one state, a mapping of states to probabilities, or a probability for each state."""
-    if terminal.all():
+    if not (live := len(terminal) - np.count_nonzero(terminal)):
         raise ValueError("every state is terminal, so there is nothing to decide")
     if start is None:
-        return ~terminal / np.count_nonzero(~terminal)
+        return ~terminal / live
     if not isinstance(start, Mapping | list | np.ndarray) and (
         not isinstance(start, Sequence) or len(start) != len(states) or start in states.labels
     ):
@@ -131,7 +129,7 @@ def check_actions(available: NDArray[np.bool_], terminal: NDArray[np.bool_], sta
 
 def check_rewards(rewards: NDArray[np.float64], names: Names) -> None:
     """`rewards` has an entry for each outcome, or is the (S, A) table."""
-    if not (finite := np.isfinite(rewards)).all():
+    if np.count_nonzero(finite := np.isfinite(rewards)) < rewards.size:
         first = int(finite.argmin())
         place = names.row(first) if rewards.ndim == 2 else names.outcome(first)
         raise ValueError(f"{place}: the reward is {rewards.flat[first]}, and must be a finite number")
@@ -149,19 +147,34 @@ def normalise(probabilities: NDArray[np.float64], names: Names, rows: slice = sl
         return True
     if not (smallest := entries.min()) >= 0:
         bad = int((entries >= 0).argmin())
-        place = names.outcome(int(pointers[0]) + bad)
-        raise ValueError(f"{place}: the probability is {entries[bad]}, and must be between 0 and 1")
+        raise not_a_probability(names.outcome(int(pointers[0]) + bad), entries[bad])
     lengths = pointers[1:] - pointers[:-1]
     filled = slice(None) if lengths.all() else lengths > 0
     sums = np.add.reduceat(entries, pointers[:-1][filled] - pointers[0])
-    error = max(sums.max() - 1, 1 - sums.min())
-    if error > SUM_TOLERANCE:
-        bad = int((abs(sums - 1) > SUM_TOLERANCE).argmax())
-        place = names.row(np.arange(first, last)[filled][bad])
-        raise ValueError(f"{place}: the probabilities sum to {sums[bad]:.9g}, not 1")
-    if error > lengths.max() * 2.0**-52:
+    if need_scaling(sums, lengths.max(), lambda bad: names.row(np.arange(first, last)[filled][bad])):
         entries /= np.repeat(sums, lengths[filled])
     return bool(smallest > 0)
+
+
+def need_scaling(sums: NDArray[np.float64], longest: int, place: Callable[[int], str]) -> bool:
+    """Refuse sums that are not 1, and tell whether they are further from it than adding up explains."""
+    errors = abs(sums - 1)
+    if (error := errors[errors.argmax()]) > SUM_TOLERANCE:
+        bad = int((errors > SUM_TOLERANCE).argmax())
+        raise wrong_sum(place(bad), sums[bad])
+    return bool(error > longest * 2.0**-52)
+
+
+def wrong_sum(place: str, total: float) -> ValueError:
+    mend = "; mark an action that cannot be taken with available=, and an end with terminal="
+    in_file = place.startswith("line")
+    return ValueError(
+        f"{place}: the probabilities sum to {total:.9g}, not 1{'' if total or in_file else mend}"
+    )
+
+
+def not_a_probability(place: str, value: float) -> ValueError:
+    return ValueError(f"{place}: the probability is {value}, and must be between 0 and 1")
 
 
 def check_indices(name: str, indices: NDArray[Any], count: int) -> None:
