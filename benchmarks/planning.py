@@ -4,6 +4,9 @@ python benchmarks/planning.py              every model but the largest
 python benchmarks/planning.py grid queue   some of them
 python benchmarks/planning.py huge         10^8 non-zeros, without QuantEcon
 
+QuantEcon neither copies nor checks P, and its best call is picked with hindsight. tdlab's time includes a checked
+copy, the q table and the proof.
+
 Memory is the peak that building and solving allocate, over the size of the arrays that were passed in.
 """
 

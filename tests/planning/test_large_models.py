@@ -1,5 +1,6 @@
 """Each route that the default method takes on models large enough to compile, against outside truth."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -94,3 +95,39 @@ def test_memory_follows_the_non_zeros():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2.5 * 12 * P.nnz
+
+
+@pytest.mark.parametrize(
+    ("factor", "message"), [(1, None), (1 + 1e-6, None), (1.1, "sum to"), (-1, "between"), (np.nan, "is nan")]
+)
+def test_the_compiled_copy_lets_no_fault_pass(monkeypatch, factor, message):
+    monkeypatch.setattr("tdlab.problems.arrays.WORTH_COMPILING", 0)
+    P, R = scattered(np.random.default_rng(0), 30)
+    P.data[P.indptr[9]] *= factor
+    if message:
+        with pytest.raises(ValueError, match=f"state 2, action 1: .*{message}"):
+            tdlab.MDP(P, R, gamma=0.9)
+    else:
+        rows = P.toarray()
+        np.testing.assert_allclose(
+            tdlab.MDP(P, R, gamma=0.9).P.toarray(), rows / rows.sum(1)[:, None], rtol=1e-14
+        )
+
+
+@pytest.mark.parametrize("gamma", [0.9, 0.9999, 1])
+def test_a_dense_array_is_the_same_model_as_a_sparse_one(gamma):
+    rng, S = np.random.default_rng(0), 120
+    P = rng.random((S, 3, S)) * (rng.random((S, 3, S)) < 0.4)
+    P[7] = np.eye(S)[7]
+    P = (P / P.sum(axis=2, keepdims=True)).astype(np.float32)
+    R = -rng.random((S, 3))
+    R[7], R[3, 1], P[3, 1] = 0, -np.inf, np.nan
+    dense, listed = (tdlab.MDP(form, R, gamma=gamma) for form in (P, sparse.csr_array(P.reshape(-1, S))))
+    for find in tdlab.solve, tdlab.evaluate:
+        one, other = find(dense), find(listed)
+        np.testing.assert_allclose(one.q_table, other.q_table, atol=one.error_bound + other.error_bound)
+    assert np.flatnonzero(dense.terminal).tolist() == [7] and not dense.continuing
+    for model in dense, pickle.loads(pickle.dumps(dense)):
+        for name in "pointers", "successors", "probabilities":
+            np.testing.assert_allclose(getattr(model, name), getattr(listed, name), rtol=1e-14)
+            assert not getattr(model, name).flags.writeable

@@ -35,7 +35,8 @@ def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
         if dynamics.small:
             return policy_iteration(dynamics, policies.that_ends(dynamics), goal, watch)
         estimate = Estimate(np.zeros(dynamics.size), settled=False)
-    elif dynamics.small:  # Two sweeps cost less than the evaluation that they often save.
+    elif dynamics.small or (dynamics.gamma > 0.99 and dynamics.large and _is_banded(dynamics)):
+        # Two sweeps cost less than the evaluation that they often save.
         estimate = Estimate(dynamics.backup(dynamics.best(dynamics.rewards)).values, settled=False)
     else:
         estimate = mixing.settle(dynamics, goal, watch)
@@ -49,9 +50,12 @@ def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
 
 
 def _is_narrow(dynamics: Dynamics) -> bool:
-    """Whether exact evaluation is cheap: the states are few, or move only to their neighbours, as in a queue."""
-    if dynamics.size**2 <= 4 * len(dynamics.successors):
-        return True
+    """Whether exact evaluation is cheap."""
+    return dynamics.size**2 <= 4 * dynamics.rows.size or _is_banded(dynamics)
+
+
+def _is_banded(dynamics: Dynamics) -> bool:
+    """Whether states move only to their neighbours, as in a queue."""
     sample = np.arange(0, len(dynamics.successors), len(dynamics.successors) // 1009 | 1)
     sources = dynamics.pointers[dynamics.first].searchsorted(sample, side="right") - 1
     return bool(abs(dynamics.successors[sample] - sources).max() <= 10)

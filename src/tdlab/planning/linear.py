@@ -15,18 +15,25 @@ WIDEST_FACTORED = 2500  # Past this bandwidth, factors take minutes and gigabyte
 
 def solver(P: Any, gamma: float, stops: Mask) -> Solver:
     """A function from b to x, where nothing is counted from the moment that a state in `stops` is entered."""
-    size, weights = len(stops), gamma * ~stops
+    size, stopping = len(stops), np.count_nonzero(stops)
     if isinstance(P, np.ndarray) or size <= ALWAYS_DENSE or size**2 <= 4 * P.nnz:
-        return _dense((P if isinstance(P, np.ndarray) else P.toarray()) * -weights)
+        return _dense(
+            (P if isinstance(P, np.ndarray) else P.toarray()) * (-gamma * ~stops if stopping else -gamma)
+        )
     from scipy import sparse
 
-    P = sparse.csr_array((P.data * weights[P.indices], P.indices.copy(), P.indptr.copy()), shape=P.shape)
-    P.eliminate_zeros()
-    offsets = np.arange(size, dtype=P.indices.dtype).repeat(np.diff(P.indptr)) - P.indices
-    below, above = int(offsets.max(initial=0)), -int(offsets.min(initial=0))
-    if (2 * below + above + 1) * size <= 10 * (P.nnz + size):
-        return _banded(P, offsets, below, above)
-    system = sparse.eye_array(size, format="csr") - P
+    if stopping:
+        P = sparse.csr_array((P.data * ~stops[P.indices], P.indices.copy(), P.indptr.copy()), shape=P.shape)
+        P.eliminate_zeros()
+    offsets = np.arange(0, -size, -1, dtype=P.indices.dtype).repeat(np.diff(P.indptr))
+    offsets += P.indices
+    ahead, behind = int(offsets.max(initial=0)), -int(offsets.min(initial=0))
+    if (height := 2 * ahead + behind + 1) * size <= 10 * (P.nnz + size):
+        offsets += ahead + behind
+        band = sparse.csr_array((P.data, offsets, P.indptr), shape=(size, height)).toarray()
+        band *= -gamma
+        return _banded(band.T, ahead, behind)
+    system = sparse.eye_array(size, format="csr") - gamma * P
     # Each entry beyond one for a state may add a row and a column of fill to the factors.
     few_branches = P.nnz - size <= ALWAYS_FACTORED or (size <= ALWAYS_FACTORED and P.nnz <= 5 * size)
     return _factored(system) if few_branches else _Iterative(system)
@@ -44,17 +51,15 @@ def _dense(system: Values) -> Solver:
     return solve
 
 
-def _banded(P: Any, offsets: Any, below: int, above: int) -> Solver:
+def _banded(band: Values, ahead: int, behind: int) -> Solver:
+    """Each row of -γP is a column of `band`, which is LAPACK's layout for the transpose."""
     from scipy.linalg import lapack
 
-    height = 2 * below + above + 1
-    cells = P.indices.astype(np.intp) * height + (below + above + offsets)
-    band = np.bincount(cells, -P.data, height * P.shape[0]).astype(float, copy=False).reshape(-1, height).T
-    band[below + above] += 1
-    factors, pivots, failed = lapack.dgbtrf(band, below, above, overwrite_ab=True)
+    band[ahead + behind] += 1
+    factors, pivots, failed = lapack.dgbtrf(band, ahead, behind, overwrite_ab=True)
     if failed:
         raise _singular()
-    return lambda b: lapack.dgbtrs(factors, below, above, b, pivots)[0]
+    return lambda b: lapack.dgbtrs(factors, ahead, behind, b, pivots, trans=1)[0]
 
 
 def _factored(system: Any) -> Solver:

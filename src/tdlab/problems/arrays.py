@@ -1,5 +1,6 @@
 """Users' arrays of transitions, dense or sparse, as the rows that a model holds."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from tdlab.problems.validation import Names
 from tdlab.threads import in_parallel, split_evenly, split_rows
 
 BLOCK = 2**17  # Entries that are copied, then checked while they are still in the processor's cache.
+WORTH_COMPILING = 4_000_000  # Entries.
 LEAST_DENSITY = 1 / 8  # A dense P with a smaller share of non-zeros is held sparsely.
 
 
@@ -97,10 +99,19 @@ def _sparse_copy(rows: Rows, used: NDArray[np.bool_] | None, names: Names) -> Ro
     copy = Rows(pointers, np.empty(pointers[-1], np.int32), np.empty(pointers[-1]))
     names = Names(names.states, names.actions, pointers)
 
+    whole = used is None and pointers[0] == 0 and pointers[-1] == rows.size == len(rows.successors)
+    quick = (
+        whole and rows.size >= WORTH_COMPILING and rows.probabilities.dtype == np.float64 and _compiled_copy()
+    )
+    unsigned_pointers = pointers.view(f"u{pointers.itemsize}")
+    given, held = (rows.successors, rows.probabilities), (copy.successors, copy.probabilities)
+
     def copy_block(block: slice) -> bool:
         source = slice(rows.pointers[block.start], rows.pointers[block.stop])
         target = slice(pointers[block.start], pointers[block.stop])
         successors, probabilities = rows.successors[source], rows.probabilities[source]
+        if quick and quick(unsigned_pointers[block.start : block.stop + 1], *given, *held, len(names.states)):
+            return False
         if used is not None and len(successors) > target.stop - target.start:
             kept = np.repeat(used[block], lengths[block])
             successors, probabilities = successors[kept], probabilities[kept]
@@ -111,6 +122,29 @@ def _sparse_copy(rows: Rows, used: NDArray[np.bool_] | None, names: Names) -> Ro
 
     has_zeros = in_parallel(copy_block, split_rows(pointers, BLOCK))
     return _without_zeros(copy) if any(has_zeros) else copy
+
+
+def _copy_if_clean(
+    pointers: Any, successors: Any, probabilities: Any, own_successors: Any, own_probabilities: Any, S: int
+) -> bool:
+    """Copy rows in one pass, and tell whether there is nothing in them to refuse, drop or scale."""
+    clean = True
+    for i in range(pointers[0], pointers[-1]):
+        own_successors[i], own_probabilities[i] = successors[i], probabilities[i]
+        clean &= (probabilities[i] > 0) & (successors[i] >= 0) & (successors[i] < S)
+    for row in range(len(pointers) - 1):
+        total = 0.0
+        for i in range(pointers[row], pointers[row + 1]):
+            total += probabilities[i]
+        clean &= abs(total - 1) <= (pointers[row + 1] - pointers[row]) * 2.0**-52
+    return clean
+
+
+@functools.cache
+def _compiled_copy() -> Any:
+    from tdlab.compiler.functions import kernel
+
+    return kernel(_copy_if_clean)
 
 
 def _without_zeros(rows: Rows) -> Rows:
