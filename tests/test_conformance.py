@@ -81,3 +81,14 @@ def test_representations(agent):
             else:
                 found[repr(features)] = faults(trial, ["learning", "encodings"])
     assert not any(found.values()), {name: fault for name, fault in found.items() if fault}
+
+
+@pytest.mark.parametrize("agent", DEFAULTS, ids=repr)
+def test_continuous_actions(agent):
+    with tdlab.uncompiled():
+        try:
+            trial = next(trials_for(agent, KINDS[2:]))
+        except ValueError as refusal:
+            assert ": " in str(refusal) and agent.name not in ("actor-critic", "reinforce", "td")
+        else:
+            assert not faults(trial, None)

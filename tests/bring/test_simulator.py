@@ -3,15 +3,19 @@
 import collections
 import dataclasses
 import math
+import os
 import random
 import subprocess
 import sys
 import textwrap
+import threading
 
 import cloudpickle
 import numba
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import tdlab
@@ -396,12 +400,53 @@ def test_a_file_is_read_anew_and_its_problem_travels(tmp_path, monkeypatch):
     file.unlink()
     there = (
         "import pickle, sys, tdlab; from tdlab.compiler.layout import Layout; p = pickle.load(sys.stdin.buffer)\n"
-        "with tdlab.uncompiled(): returns = tdlab.simulate(p, episodes=1).returns\n"
-        "print(returns[0], Layout(p.simulator()).plan.digest)"
+        "returns = tdlab.simulate(p, episodes=1).returns\n"
+        "print(returns[0], Layout(p.simulator()).plan.digest, "
+        "len(tdlab.engine.loop.advance.signatures))"
     )
     said = subprocess.run(
-        [sys.executable, "-c", there], input=cloudpickle.dumps(problem), capture_output=True
+        [sys.executable, "-c", there],
+        env=os.environ | {"TDLAB_UNCOMPILED": "1"},
+        input=cloudpickle.dumps(problem),
+        capture_output=True,
     )
     batch = Batch(problem.simulator(), range(1))
-    assert said.stdout.decode().split() == ["20.0", batch.layout.plan.digest], said.stderr.decode()
+    assert said.stdout.decode().split() == ["20.0", batch.layout.plan.digest, "0"], said.stderr.decode()
     assert DiskCache(rewards)._path([numba.typeof(batch)], None) is None
+
+
+axes = st.builds(lambda a, n, gap: range(a, a + n * gap, gap), st.integers(-9, 9), *[st.integers(1, 4)] * 2)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(axes, min_size=1, max_size=3), st.data())
+def test_a_state_is_filed_under_its_own_label_or_refused(parts, data):
+    state = tuple(data.draw(st.sampled_from(part) | st.integers(-9, 9)) for part in parts)
+    methods = {"reset": lambda self, rng: state, "step": lambda self, action, rng: (state, 0.0, True)}
+    problem = resolve(tdlab.simulator(states=parts, actions=1)(type("One", (), methods)))
+    runs = Batch(problem.simulator(), range(1))
+    with tdlab.uncompiled():
+        if all(x in part for x, part in zip(state, parts, strict=True)):
+            _play(runs, 0, np.zeros(1))
+            assert problem.observations.labels[runs[0].observation] == state
+        else:
+            with pytest.raises(ValueError, match="outside the whole numbers"):
+                _play(runs, 0, np.zeros(1))
+
+
+def test_uncompiled_code_runs_in_the_calling_thread():
+    threads = set()
+
+    @tdlab.simulator(states=1, actions=1)
+    class Watched:
+        def reset(self, rng):
+            return 0
+
+        def step(self, action, rng):
+            threads.add(threading.get_ident())
+            return 0, 0.0, True
+
+    with tdlab.uncompiled():
+        tdlab.train(Watched, tdlab.Sarsa(), episodes=1, runs=9, workers=2)
+        tdlab.compare(Watched, [tdlab.Sarsa(), tdlab.QLearning()], episodes=1, runs=9, workers=2)
+    assert threads == {threading.get_ident()}

@@ -98,7 +98,7 @@ class Layout:
             self._reserve(path, np.int64)
             return Member("call", offset)
         if isinstance(value, UsersFunction):
-            return Member("function", "word", value=snapshot(value.function))
+            return Member("function", value=snapshot(value.function))
         if is_users and (value is None or isinstance(value, str)):
             return Member("word", value=value)
         if is_users and (fields := tuple_dtype(value)):
