@@ -76,3 +76,12 @@ def test_a_wrong_start_is_refused(problem, given, message):
 def test_wrong_options_are_refused(given, message):
     with pytest.raises(ValueError, match=message):
         tdlab.simulate("random-walk").interval(**given)
+
+
+def test_a_continuous_problem_starts_from_the_given_state_and_action():
+    def steps(action):
+        return tdlab.simulate(
+            "mountain-car", state=[0.499, 0.0005], action=action, max_episode_steps=1
+        ).truncated
+
+    assert not steps(2).any() and steps(0).all()  # Only the push forward reaches 0.5.

@@ -89,15 +89,18 @@ class UpperConfidence(Behaviour):
         self.c = c
         self.t = np.zeros(len(task.problem.observations))
         self.N = fixed(filled((len(self.t), task.action_count), 0))
+        self.spreads = fixed(filled((len(self.t), task.action_count), np.inf))  # 1 / √N
         self.bounds = fixed(np.zeros(task.action_count))
 
     def choose(self, S: int, values: Floats, mask: Mask) -> int:
         self.t[S] += 1
-        log_t, N = math.log(self.t[S]), self.N[S]
+        # The tiny term keeps an untried action's bound infinite where c √(ln t) is 0.
+        scale, spreads = self.c * math.sqrt(math.log(self.t[S])) + 1e-300, self.spreads[S]
         for a in range(len(self.bounds)):
-            self.bounds[a] = values[a] + self.c * math.sqrt(log_t / N[a]) if N[a] > 0 else np.inf
+            self.bounds[a] = values[a] + scale * spreads[a]
         A = draw_at_least(self.bounds, mask, maximum(self.bounds, mask), self.random.below(2**32))
-        N[A] += 1
+        self.N[S, A] += 1
+        spreads[A] = 1 / math.sqrt(self.N[S, A])
         return A
 
 

@@ -66,13 +66,15 @@ class _Settling(Rate):
         return self.start / math.sqrt(1.0 + self.clock.episodes)
 
 
-def averaging_step(agent: Agent, task: Task, function: ValueFunction, power: float = 1.0) -> Rate:
-    """The agent's `alpha`. Without one, 1 / n^power for a table, and a falling step for features."""
+def averaging_step(agent: Agent, task: Task, function: ValueFunction, power: float, share: float) -> Rate:
+    """The agent's `alpha`. Without one, 1 / n^power for a table, and for features a step that falls from this
+    share of their usual one."""
     if agent.alpha is not None:
         return agent.step_size(task, function)
     if isinstance(function, TableFunction):
         return VisitCount(power=power).rate(task, function, function.outputs)
-    return _Settling(agent.representation(task.problem).default_alpha(task.problem), task)
+    share = share if function.is_linear else 5.0  # A network's usual step is too small to fall from.
+    return _Settling(share * agent.representation(task.problem).default_alpha(task.problem), task)
 
 
 def checked_first_visit(first_visit: bool | None) -> bool | None:

@@ -71,7 +71,7 @@ class MonteCarloRule(Rule):
         self.action = blank(task.problem.actions)
         self.function, self.gamma = function, task.gamma
         setattr(self, agent.estimate.upper(), function)  # As V or Q, which is where results look for it.
-        self.alpha = averaging_step(agent, task, function)
+        self.alpha = averaging_step(agent, task, function, power=1.0, share=0.2)
         self.policy = agent.following(task)
         self.episode = Episode(task, function, agent.first_visit)
         self.is_off_policy = fixed(agent.behaviour is not None)

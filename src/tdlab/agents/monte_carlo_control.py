@@ -83,7 +83,8 @@ def _starting_anywhere(problem: Problem) -> Problem:
 class OnPolicyRule(Rule):
     def __init__(self, agent: MonteCarloControl, task: Task) -> None:
         self.Q = agent.action_values(task, WHOLE_EPISODE)
-        self.alpha = averaging_step(agent, task, self.Q, 1.0 if agent.exploring_starts else FORGETFUL)
+        power = 1.0 if agent.exploring_starts else FORGETFUL
+        self.alpha = averaging_step(agent, task, self.Q, power, share=1.0)
         self.policy = agent.behaviour(task, self.Q)
         self.episode = Episode(task, self.Q, agent.first_visit)
         self.exploring_starts, self.uniform = agent.exploring_starts, UniformActor(task)

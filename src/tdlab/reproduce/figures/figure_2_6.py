@@ -27,9 +27,9 @@ def draw(runs: int = 2000) -> Figure:
         check(f"{label}: best average reward", max(curve.values()), peak, 0.05, "book")
 
     figure, (ax,) = panels(size=(6.4, 4))
-    lines(ax, curves, labels=("ε, α, Q₀ or c", "Average reward over 1,000 steps"), ylim=(1, 1.52))
+    lines(ax, curves, labels=("ε, α, Q₀ or c", "Average reward over 1,000 steps"), ylim=(1, 1.55))
     ax.set_xscale("log", base=2)
-    ax.legend(frameon=False, fontsize="small", loc="lower center", bbox_to_anchor=(0.58, 0.12))
+    ax.legend(frameon=False, fontsize="small", loc="upper left")
     return figure
 
 
