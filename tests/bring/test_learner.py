@@ -55,6 +55,15 @@ def test_a_continuing_task_admits_the_average_reward():
         assert learner.v(0) == 2
 
 
+def test_a_sampled_policy_does_not_guess_at_a_mask():
+    with tdlab.uncompiled():
+        learner = tdlab.Learner(tdlab.ActorCritic(), 2, 2)
+        learner.act(0, mask=[0, 1])
+        assert learner.policy(0) == 1 and learner.policy(1, mask=[1, 0]) == 0
+        with pytest.raises(ValueError, match="pass mask="):
+            learner.policy(1)
+
+
 def test_continuous_states_and_actions():
     actions = spaces.Box(-0.1, 0.1, (1, 2))
     learner = tdlab.Learner(tdlab.TD(alpha=1), [(0, 1), (0, 1)], actions, gamma=0.5)

@@ -188,6 +188,8 @@ class LearnedPolicy(Policy):
         return None if mask is None else np.asarray(mask, bool)
 
     def probabilities(self, observation: Any, mask: Any = None) -> Floats:
+        if mask is None and self.learned.problem.shows_masks:
+            self.learned.require_masks(self.learned.internal(observation), "pass mask=")
         return self.learned.probabilities(self.learned.internal(observation), self._checked(mask))[0, 0]
 
     @property
