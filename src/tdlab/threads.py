@@ -42,7 +42,7 @@ def plain_blas(worthwhile: bool = True) -> contextlib.AbstractContextManager[Any
 @functools.cache
 def _blas(with_scipy: bool) -> Any:
     """The libraries that are loaded. SciPy brings one of its own."""
-    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped, unused-ignore]
+    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
 
