@@ -80,4 +80,4 @@ def test_list_shows_problems_and_agents(capsys):
 def test_help_imports_nothing_heavy():
     script = "import sys, tdlab.cli as cli; cli.build_app(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numba", "scipy", "matplotlib", "gymnasium"} & set(loaded)
+    assert not {"numba", "scipy", "matplotlib"} & set(loaded)

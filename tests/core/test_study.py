@@ -159,3 +159,8 @@ def test_the_report_is_self_contained_and_keeps_labels_as_text(cliff, sweep, tmp
     page = (tmp_path / "sweep.html").read_text(encoding="utf-8")
     assert "at the edge of its range" in page and "20 runs diverged" in page
     assert len(overview(sweep).axes) == 2
+
+
+def test_states_of_two_numbers_are_a_map():
+    cells = tdlab.solve("car-rental").plot().images[0].get_array()
+    assert [cells[0, 0], cells[20, 20]] == pytest.approx([421.414, 636.990], abs=1e-3)

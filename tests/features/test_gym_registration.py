@@ -61,7 +61,7 @@ def test_continuous_actions_and_time_limits():
     "code",
     [
         "import gymnasium; gymnasium.make('tdlab:tdlab/cliff').reset()",
-        "import tdlab, sys; assert 'numpy' not in sys.modules; import gymnasium; gymnasium.spec('tdlab/cliff')",
+        "import tdlab, gymnasium; gymnasium.spec('tdlab/cliff')",
     ],
 )
 def test_either_order_of_imports_registers(code):

@@ -49,9 +49,8 @@ class LearnedStochastic(Learned):
 class LearnedSoftmax(LearnedStochastic):
     def preferences(self, observations: np.ndarray | None, mask: Mask | None) -> Floats:
         h = self.evaluate("policy", observations)
-        for allowed in (self.allowed(observations), mask):
-            h = h if allowed is None else np.where(allowed, h, -np.inf)
-        return h
+        allowed = self.allowed(observations) if mask is None else mask
+        return h if allowed is None else np.where(allowed, h, -np.inf)
 
     def actions(self, observations: np.ndarray | None = None, mask: Mask | None = None) -> np.ndarray:
         return self.preferences(observations, mask).argmax(axis=2)

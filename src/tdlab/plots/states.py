@@ -1,5 +1,8 @@
 """The values of a finite problem, on its grid if it has one."""
 
+import re
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -9,6 +12,39 @@ from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 
 MOST_BARS = 24
+MOST_LABELLED = 1000
+
+
+def _pairs(labels: list[Any]) -> np.ndarray | None:
+    """Each state's two whole numbers, if those tell the states apart and fill much of a rectangle."""
+    found = []
+    for label in labels:
+        numbers = re.findall(r"-?\d[\d.]*", str(getattr(label, "meaning", label)))
+        if len(numbers) != 2 or "." in "".join(numbers):
+            return None
+        found.append((int(numbers[0]), int(numbers[1])))
+    pairs = np.array(found, float)
+    is_dense = len(set(found)) == len(found) >= np.prod(np.ptp(pairs, axis=0) + 1) / 4
+    return pairs.astype(int) if is_dense and np.ptp(pairs, axis=0).all() else None
+
+
+def _plot_map(ax: Any, pairs: np.ndarray, values: np.ndarray, actions: list[Any] | None, title: str) -> Axes:
+    low, high = pairs.min(axis=0), pairs.max(axis=0)
+    cells = np.full(high - low + 1, np.nan)
+    cells[tuple((pairs - low).T)] = values
+    extent = low[1] - 0.5, high[1] + 0.5, low[0] - 0.5, high[0] + 0.5
+    image = ax.imshow(cells, cmap="viridis", origin="lower", extent=extent, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label="Value, with the action in each cell" if actions else "Value")
+    for (y, x), value, action in (
+        zip(pairs, values, actions or [], strict=False) if len(pairs) <= MOST_LABELLED else []
+    ):
+        ink = "white" if image.norm(value) < 0.6 else "black"
+        short = int(action) if isinstance(action, int) else str(action)[:5]
+        ax.text(x, y, text(short), color=ink, size=6, ha="center", va="center")
+    ax.set(xlabel="The state's second number", ylabel="The state's first number")
+    ax.locator_params(integer=True)
+    ax.set_title(title, loc="left", fontsize="medium")
+    return ax
 
 
 def plot_values(
@@ -33,6 +69,9 @@ def plot_values(
             ax.margins(y=0.15)
         tidy(ax, "State", "Value", title)
         return ax
+    if (pairs := _pairs([states.labels[state] for state in live.tolist()])) is not None:
+        taken = None if chosen is None else [actions.labels[action] for action in chosen[live].argmax(axis=1)]
+        return _plot_map(ax, pairs, finite, taken, title)
     is_numbered = all(isinstance(states.labels[state], int) for state in (live[0], live[-1]))
     x = np.array([states.labels[state] for state in live.tolist()]) if is_numbered else live
     order = np.argsort(x)

@@ -1,7 +1,8 @@
 """The built-in problems as Gymnasium ids, such as "tdlab/cliff". `import tdlab` runs this, so it imports little."""
 
-import sys
 from typing import Any
+
+import gymnasium
 
 # Listed here because finding them would import them all. A test keeps the list complete.
 NAMES = (
@@ -39,37 +40,7 @@ def make_env(name: str, render_mode: None = None, **settings: Any) -> Any:
     return CompiledEnv(found) if found.model is None else ModelEnv(found.model)
 
 
-def _register(gymnasium: Any) -> None:
+def register() -> None:
     for name in NAMES:
         if f"tdlab/{name}" not in gymnasium.registry:
             gymnasium.register(f"tdlab/{name}", f"{__name__}:make_env", kwargs={"name": name})
-
-
-class _Watch:
-    """An import finder that lets the others find Gymnasium, and registers the ids once it has loaded."""
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name != "gymnasium":
-            return None
-        specs = (
-            finder.find_spec(name, path, target) for finder in sys.meta_path if not isinstance(finder, _Watch)
-        )
-        spec: Any = next(filter(None, specs), None)
-        if spec is not None:
-            load = spec.loader.exec_module
-
-            def load_and_register(module: Any) -> None:
-                load(module)
-                if module.__name__ == name:  # A loader may serve other modules too.
-                    _register(module)
-
-            spec.loader.exec_module = load_and_register
-        return spec
-
-
-def register() -> None:
-    """Now if Gymnasium has been imported, and otherwise when it is: importing it takes a fifth of a second."""
-    if "gymnasium" in sys.modules:
-        _register(sys.modules["gymnasium"])
-    else:
-        sys.meta_path.insert(0, _Watch())
