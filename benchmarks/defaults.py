@@ -64,7 +64,7 @@ def compare_speed():
             agents = tdlab.Sarsa(features=features, **settings), tdlab.ActorCritic(features=features, lam=lam)
             costs = [np.inf, np.inf]
             for turn in (0, 1) * 3:
-                result = tdlab.train(problem, agents[turn], steps=100_000, runs=4, workers=1, progress=False)
+                result = tdlab.train(problem, agents[turn], steps=50_000, runs=4, workers=1, progress=False)
                 costs[turn] = min(costs[turn], 1e9 * result.seconds / result.steps)
             print(
                 f"{problem}, {features}, λ={lam}: Sarsa {costs[0]:.0f} ns a step, "
