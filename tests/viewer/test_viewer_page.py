@@ -82,6 +82,7 @@ METHODS = [
     (tdlab.TD(alpha=0.5, lam=0.8, offline=True), None),
     (tdlab.TDC(alpha=0.5), None),
     (tdlab.ActorCritic(), state_value),
+    (tdlab.ActorCritic(lam=0), state_value),
     (tdlab.Reinforce(baseline=True), state_value),
 ]
 

@@ -3,12 +3,13 @@
 from typing import Any
 
 from tdlab import checks
-from tdlab.agents.policy_gradient import Normalizer, PolicyGradient, decayed
+from tdlab.agents.policy_gradient import Normalizer, PolicyGradient, ascend, decayed
 from tdlab.agents.rule import Rule
 from tdlab.compiler.component import Floats, Mask
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import blank
 from tdlab.task import Task
+from tdlab.values.function import ValueFunction
 from tdlab.values.traces import traced
 
 
@@ -85,32 +86,45 @@ class ActorCriticRule(Rule):
         return self.act(self.V.encode(observation), mask)
 
     def act(self, S: int, mask: Mask) -> Any:
-        self.pi.at(self.h.values(S), mask)
+        self.pi.at(self.h.values(S) if self.lam else self.h.function.values(S), mask)
         self.S, self.A = S, self.pi.sample()
         return self.pi.bounded(self.A)
 
     def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> Any:
+        S_next = self.V.encode(observation)
+        if self.lam:
+            self.learn_with_traces(self.target(self.V, R, S_next, terminated))
+        else:  # The traces stay empty, and going round them is twice as fast.
+            self.learn_one_step(self.target(self.V.function, R, S_next, terminated))
+        self.gamma_t = decayed(self.gamma_t, self.discount)  # I ← γ I
+        return self.pi.bounded(self.A) if terminated or truncated else self.act(S_next, mask)
+
+    def target(self, V: ValueFunction, R: float, S_next: int, terminated: bool) -> float:
+        return R - self.average_reward + (0.0 if terminated else self.gamma * V.value(S_next, 0))
+
+    def learn_one_step(self, target: float) -> None:
+        V, h, S = self.V.function, self.h.function, self.S
+        delta = target - V.value(S, 0)
+        self.average_reward += self.beta * delta
+        V.learn(S, 0, target, self.alpha_w.visit(S, 0))  # w ← w + α δ ∇v(S)
+        step = self.alpha_theta.visit(S, 0) * self.gamma_t * self.normalizer.scaled(delta)
+        ascend(h, S, self.pi.score(self.A), step)  # θ ← θ + α I δ ∇ln π(A | S)
+
+    def learn_with_traces(self, target: float) -> None:
         V, h, S = self.V, self.h, self.S
-        S_next = V.encode(observation)
-        old = V.value(S, 0)
-        target = R - self.average_reward + (0.0 if terminated else self.gamma * V.value(S_next, 0))
+        old, alpha_w = V.value(S, 0), self.alpha_w.visit(S, 0)
         delta = target - old
         self.average_reward += self.beta * delta
-
         score = self.pi.score(self.A)
         for i in range(len(score)):
             score[i] *= self.gamma_t
         V.decay(self.gamma * self.lam)
-        V.accumulate(S, 0, 1.0)
+        V.accumulate(S, 0, 1.0)  # z ← γλ z + ∇v(S)
         h.decay(self.gamma * self.lam)
-        h.accumulate_all(S, score)
-
-        alpha_w = self.alpha_w.visit(S, 0)
-        V.move(alpha_w * delta)
-        h.move(self.alpha_theta.visit(S, 0) * self.normalizer.scaled(delta))
+        h.accumulate_all(S, score)  # z ← γλ z + I ∇ln π(A | S)
+        V.move(alpha_w * delta)  # w ← w + α δ z
+        h.move(self.alpha_theta.visit(S, 0) * self.normalizer.scaled(delta))  # θ ← θ + α δ z
         V.report(S, 0, old, target, alpha_w)
-        self.gamma_t = decayed(self.gamma_t, self.discount)
-        return self.pi.bounded(self.A) if terminated or truncated else self.act(S_next, mask)
 
     def weights(self) -> dict[str, Floats]:
         return {"policy": self.h.w, "V": self.V.w}

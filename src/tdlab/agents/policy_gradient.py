@@ -9,7 +9,7 @@ from tdlab.agents.learned import Learned
 from tdlab.agents.parameterized import Distribution, GaussianDistribution, SoftmaxDistribution, first_gaussian
 from tdlab.agents.schedules import Rate, Schedule, checked_rate, rate
 from tdlab.agents.stochastic import LearnedGaussian, LearnedSoftmax
-from tdlab.compiler.component import Component
+from tdlab.compiler.component import Component, Floats
 from tdlab.compiler.functions import inline
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
@@ -100,6 +100,13 @@ class Normalizer(Component):
         # The tiny term keeps 0 / 0 and slow subnormal numbers away.
         self.mean_square += (delta * delta + 1e-200 - self.mean_square) / self.count
         return delta / math.sqrt(self.mean_square)
+
+
+@inline
+def ascend(h: ValueFunction, S: int, score: Floats, step: float) -> None:
+    """θ ← θ + step ∇ln π(A | S), given A's score."""
+    for i in range(len(score)):
+        h.add_gradient(h.w, S, i, step * h.step_scale * score[i])
 
 
 @inline

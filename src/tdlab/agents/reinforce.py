@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tdlab import checks
-from tdlab.agents.policy_gradient import Normalizer, PolicyGradient, decayed
+from tdlab.agents.policy_gradient import Normalizer, PolicyGradient, ascend, decayed
 from tdlab.agents.rule import Rule
 from tdlab.compiler.component import Floats, Mask, fixed, per_step
 from tdlab.compiler.functions import outline
@@ -102,12 +102,10 @@ class ReinforceRule(Rule):
             delta = G
             if self.has_baseline:
                 delta = G - V.value(S, 0)
-                V.learn(S, 0, G, self.alpha_w.visit(S, 0))
+                V.learn(S, 0, G, self.alpha_w.visit(S, 0))  # w ← w + α δ ∇v(S)
             self.pi.at(h.values(S), self.masks[t])
             step = self.alpha_theta.visit(S, 0) * gamma_t * self.normalizer.scaled(delta)
-            score = self.pi.score(A)
-            for i in range(len(score)):
-                h.add_gradient(h.w, S, i, step * h.step_scale * score[i])
+            ascend(h, S, self.pi.score(A), step)  # θ ← θ + α γ^t δ ∇ln π(A | S)
             gamma_t = decayed(gamma_t, self.discount)
 
     def weights(self) -> dict[str, Floats]:

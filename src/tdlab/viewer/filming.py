@@ -123,7 +123,7 @@ def _describe(film: Film, rig: Rig, runs: Batch[Run], budget: Budget) -> None:
 
 def _form(rig: Rig) -> str:
     """How a target becomes a change: straight in a "value", through a table's "trace", or in the "weights"."""
-    if not rig.has_traces:
+    if not rig.has_traces or getattr(rig.job.agent, "lam", None) == 0:
         return "value" if rig.follows_weights else "weights"
     is_dutch = getattr(rig.job.agent, "trace", None) == "dutch"
     return "dutch" if is_dutch else "trace" if rig.is_table else "traced weights"

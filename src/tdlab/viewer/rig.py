@@ -95,7 +95,7 @@ class Rig:
             else camera.Camera(self.reel)
         )
         for function in self.functions:
-            function.watcher = self.camera
+            function.watcher = getattr(function, "function", function).watcher = self.camera  # Traced or not.
             if type(function) is SparseTraced and self.follows_weights:
                 function.__class__ = camera.FilmedTraces
         for name, part in list(vars(rule).items()):
