@@ -26,7 +26,7 @@ class Crew:
         0.25  # The length of an order: its fixed cost is small beside this, and so is the wait at the end.
     )
     depth = 2  # Orders for each worker, so that the next is at hand.
-    grace = 0.0  # How long to wait, after asking to stop, for what has been learned.
+    grace = 0.0  # How long to wait, after asking to stop, for a worker that has reported no progress.
     board: np.ndarray | None = None  # Where workers that share this machine report.
 
     def size(self) -> int:

@@ -110,5 +110,9 @@ class Dispatch:
         if crew.board is not None:
             self._stop(crew)
         deadline = time.monotonic() + crew.grace
-        while self._pending and (time.monotonic() < deadline or not self._finished.empty()):
+        while self._pending:
+            # A worker that has learned something is waited for, however slow: a second Ctrl-C still ends it.
+            has_learned = crew.board is not None and crew.board[:STOP].any()
+            if not has_learned and time.monotonic() >= deadline and self._finished.empty():
+                return
             self._receive(crew, TICK_SECONDS)

@@ -74,8 +74,10 @@ def missing(array: np.ndarray) -> Any:
 
 def padded(column: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Mark, in place, what lies past each run's count of rows."""
-    for run in np.flatnonzero(counts < column.shape[1]).tolist():
-        column[run, counts[run] :] = missing(column)
+    mark, begun = missing(column), int(np.flatnonzero(counts).max(initial=-1)) + 1
+    column[begun:] = mark
+    for run in np.flatnonzero(counts[:begun] < column.shape[1]).tolist():
+        column[run, counts[run] :] = mark
     return column
 
 

@@ -179,7 +179,8 @@ class Result(Curves):
 
     def _greedy_scores(self, workers: int) -> Scores:
         self.policies  # noqa: B018  Refuses an agent that learns none.
-        return policy_scores(self.learned, self.outcome.runs, self.seed, self.diverged, workers)
+        has_none = self.diverged | (self.outcome.arrays["steps"] == 0)  # Interrupted before its turn.
+        return policy_scores(self.learned, self.outcome.runs, self.seed, has_none, workers)
 
     @functools.cached_property
     def online(self) -> Arrays:

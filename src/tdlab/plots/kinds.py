@@ -23,7 +23,7 @@ def typical_run(result: Result, run: int | None = None) -> int:
     """The run whose policy is the median, unless one is named."""
     if run is not None:
         return checks.whole("run", run, 0, result.runs - 1)
-    healthy = np.flatnonzero(~result.diverged)
+    healthy = np.flatnonzero(~result.diverged & ((result.outcome.arrays["steps"] > 0) | (result.steps == 0)))
     if not len(healthy):
         raise ValueError(f"every run of {result.agent} diverged, so there is nothing to show: lower alpha")
     if not result.has_policy:
