@@ -151,6 +151,7 @@ def test_a_cluster_gives_the_same_results_and_gets_a_model_once(client, tmp_path
     compare = functools.partial(tdlab.compare, large_model(), AGENTS, steps=200, runs=12, record="v")
     there, here = compare(executor=client, checkpoint=tmp_path), compare()
     assert_same_results(there.results, here.results)
+    client.amm.run_once()  # Dask drops spare copies every few seconds.
     assert_same_result(there.best()["Sarsa"].result, here.best()["Sarsa"].result)
     assert sorted(client.run(large_transfers).values()) == [0, 1]  # One had it from the scheduler.
     assert_same_results(compare(checkpoint=tmp_path).results, here.results)

@@ -117,8 +117,9 @@ class Cluster(Remote):
                     warnings.filterwarnings(
                         "ignore", "Sending large graph"
                     )  # What it advises is lost with a worker.
-                    sent[kind] = key, client.submit(bytes, data, key=f"tdlab-{kind}-{uuid.uuid4().hex}")
-        self.parcels = [sent[kind][1] for kind in KINDS]
+                    future = client.submit(bytes, data, key=f"tdlab-{kind}-{uuid.uuid4().hex}")
+                sent[kind] = key, future, set()  # The set is of the workers that have opened it.
+        self.parcels = [sent[kind][1:] for kind in KINDS]
 
     def size(self) -> int:
         if time.monotonic() - self.counted_at > 1:  # Workers come and go.
@@ -131,13 +132,17 @@ class Cluster(Remote):
         worker = min(self.threads, key=lambda address: load[address] / self.threads[address], default=None)
         where = {"workers": [worker], "allow_other_workers": True} if worker else {}
         key = f"tdlab-runs-{uuid.uuid4().hex}"
-        future = self.executor.submit(run_errand, self.errand(order, slot), *self.parcels, key=key, **where)
+        # Dask drops a copy that no task is waiting for, and would send it again to a worker that has opened it.
+        data = [None if worker and worker in holders else parcel for parcel, holders in self.parcels]
+        future = self.executor.submit(run_errand, self.errand(order, slot), *data, key=key, **where)
         self.places[future] = worker
         return future
 
     def collect(self, future: Any) -> list[Done]:
-        del self.places[future]
-        return super().collect(future)
+        worker, done = self.places.pop(future), super().collect(future)
+        for _, holders in self.parcels:
+            (holders.add if done else holders.discard)(worker)
+        return done
 
 
 class Processes(Remote):
