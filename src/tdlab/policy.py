@@ -133,7 +133,8 @@ def policy_table(policy: Any, problem: Problem, name: str = "policy") -> NDArray
 
     None and "random" are uniform over the available actions. A mapping or a function gives, for each state,
     an action or a mapping of actions to probabilities. A vector holds actions, or their indices
-    where the actions' labels are not numbers. Whatever is said of a terminal state is ignored.
+    where the actions' labels are not numbers. A file is one that `to_csv` wrote.
+    Whatever is said of a terminal state is ignored.
     """
     states, actions, model = problem.observations, problem.actions, problem.model
     if not (isinstance(states, Finite) and isinstance(actions, Finite)):
@@ -141,6 +142,7 @@ def policy_table(policy: Any, problem: Problem, name: str = "policy") -> NDArray
     S, A = len(states), len(actions)
     live = np.ones(S, bool) if model is None else ~model.terminal[:S]
     allowed = np.ones((S, A), bool) if model is None or model.available is None else model.available[:S]
+    policy = read_policy_file(policy)
     if policy is None or isinstance(policy, str):
         checks.one_of(name, "random" if policy is None else policy, ["random"])
         table = allowed / np.maximum(allowed.sum(axis=1, keepdims=True), 1)
@@ -157,6 +159,26 @@ def policy_table(policy: Any, problem: Problem, name: str = "policy") -> NDArray
         table = _from_array(policy, states, actions, live, name)
     table[~live] = np.arange(A) == 0
     return _checked(table, allowed | ~live[:, None], states, actions, name)
+
+
+def read_policy_file(given: Any) -> Any:
+    """A CSV file of state, action and optionally probability, as a mapping. Other policies pass unchanged."""
+    if not (
+        isinstance(given, os.PathLike) or (isinstance(given, str) and ("." in given or os.path.isfile(given)))
+    ):
+        return given
+    from tdlab.tables.header import Columns
+    from tdlab.tables.read import read_table
+
+    table = read_table(given, Columns(("state", "action"), ("probability",), vectors=("state",)))
+    (states, (s,)), (actions, (a,)) = table.labels("state"), table.labels("action")
+    table.refuse(s < 0, "state", "given in every row")
+    chances = table.numbers("probability", unless=a < 0) if "probability" in table else np.ones(len(table))
+    policy: dict[Any, dict[Any, float]] = {}
+    for row in np.flatnonzero(a >= 0):
+        choice = policy.setdefault(states[s[row]], {})
+        choice[actions[a[row]]] = choice.get(actions[a[row]], 0.0) + chances[row]
+    return policy
 
 
 def _fitted(policy: Policy, states: Finite, actions: Finite, name: str) -> Any:

@@ -11,7 +11,7 @@ from tdlab.compiler.batch import cell, one_run
 from tdlab.compiler.component import Component, Floats, Integers, Mask, fixed, shared
 from tdlab.compiler.foreign import PythonCall, users_code
 from tdlab.compiler.rows import draw_at_least, maximum
-from tdlab.policy import StepPolicy, policy_table
+from tdlab.policy import StepPolicy, policy_table, read_policy_file
 from tdlab.problems.simulator import blank
 from tdlab.problems.spaces import Continuous, Finite
 from tdlab.task import Task
@@ -144,6 +144,7 @@ def _caller(run: Any) -> Callable[[], float]:
 def actor(policy: Any, task: Task, name: str = "policy") -> Actor:
     """The compiled form of any way to state a policy. None and "random" are uniform."""
     states, actions = task.problem.observations, task.problem.actions
+    policy = read_policy_file(policy)
     if policy is None or isinstance(policy, str):
         checks.one_of(name, policy or "random", ["random"])
         return UniformActor(task) if isinstance(actions, Finite) else UniformVectorActor(task, actions)

@@ -9,7 +9,7 @@ from tdlab.agents.actors import Actor, DeterministicActor, StepActor, actor
 from tdlab.agents.agent import Agent
 from tdlab.agents.learned import Learned
 from tdlab.compiler.component import Component, Floats, Mask, fixed, shared
-from tdlab.policy import Policy, policy_table
+from tdlab.policy import Policy, policy_table, read_policy_file
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
@@ -74,7 +74,7 @@ def _check_coverage(problem: Problem, policy: Any, behaviour: Any, followed: Act
 
 def checked_policy(name: str, policy: Any) -> Any:
     """A policy as a setting. All else about it is checked against the problem."""
-    if isinstance(policy, str):
+    if isinstance(policy := read_policy_file(policy), str):
         return checks.one_of(name, policy, ["random"])
     return shared(policy.copy()) if isinstance(policy, np.ndarray) else policy
 

@@ -1,9 +1,11 @@
 """The command line. Each command is the function `command` of its module, and imports its needs when run."""
 
 import importlib
+import io
 import logging
 import pkgutil
 import sys
+import traceback
 
 import typer
 
@@ -24,13 +26,23 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _is_users(error: Exception) -> bool:
+    """Whether the user's own code failed, and not our check of what it asked for."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    # `load_name` runs a user's file as a module named <file.py>.
+    authors = [module for module in modules if module.startswith(("tdlab.", "<"))]
+    return getattr(error, "from_users_code", False) or authors[-1].startswith("<")
+
+
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("tdlab").setLevel(logging.INFO)
     try:
         build_app()(arguments, prog_name="tdlab")
     except (ValueError, TypeError, OSError) as error:
-        if getattr(error, "from_users_code", False):
+        if _is_users(error):
             raise
         print(f"tdlab: {error}", file=sys.stderr)
         sys.exit(2)

@@ -12,8 +12,8 @@ from typer import Argument, Option
 
 import tdlab
 from tdlab import checks
-from tdlab.atomic import check_writable
 from tdlab.cli.agents import parse_agents
+from tdlab.cli.outputs import refuse_overwriting
 
 if TYPE_CHECKING:
     from tdlab.experiments.study import Study
@@ -73,8 +73,7 @@ def command(
 
     checks.one_of("--statistic", statistic, STATISTICS)
     checks.one_of("--score", score or "mean", SCORES)
-    for path in filter(None, (plot, report, csv, save)):
-        check_writable(path)
+    refuse_overwriting([problem, *agents], plot=plot, report=report, csv=csv, save=save)
     if plot:
         from tdlab.plots.style import checked_format
 
@@ -109,9 +108,11 @@ def command(
             print(f"Interrupted. What was learned so far is in {save}.", file=sys.stderr)
         raise
     study.command = shlex.join(["tdlab", *sys.argv[1:]])
-    if save:
-        study.save(save)
-    show(study, score, statistic, as_json, plot, report, csv, is_sweep=len(chosen) > len(agents))
+    try:
+        show(study, score, statistic, as_json, plot, report, csv, is_sweep=len(chosen) > len(agents))
+    finally:  # Last, so that the file also holds the best settings on fresh seeds.
+        if save:
+            study.save(save)
 
 
 def show(
@@ -159,9 +160,9 @@ def show(
         from tdlab.plots.kinds import overview
         from tdlab.plots.style import save
 
-        save(overview(study, score), plot)
+        save(overview(study, score, statistic), plot)
     if report:
-        study.report(report, score)
+        study.report(report, score, statistic)
 
 
 def _finite(value: Any) -> Any:

@@ -41,7 +41,9 @@ def command(
     """Sum up a saved file, and plot it."""
     from tdlab.policy import Policy
 
-    refuse_overwriting([file], plot=plot, report=report, csv=csv, curves=curves)
+    refuse_overwriting(
+        filter(None, [file, problem, *(agents or [])]), plot=plot, report=report, csv=csv, curves=curves
+    )
     saved = opened(file, problem, agents)
     if isinstance(saved, Policy):
         _refuse("a policy", plot=plot, report=report, curves=curves, json=as_json)

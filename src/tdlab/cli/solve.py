@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from tdlab.cli.outputs import refuse_overwriting
+
 if TYPE_CHECKING:
     from tdlab.planning.solution import Solution
 
@@ -28,11 +30,9 @@ def command(
     save: Annotated[Path | None, Option(help="Save the solution in this file, for tdlab.load.")] = None,
 ) -> None:
     """Compute the optimal values and policy of a finite problem, with a guaranteed error."""
-    from tdlab.atomic import check_writable
     from tdlab.planning.solve import solve
 
-    for path in filter(None, (csv, plot, save)):
-        check_writable(path)
+    refuse_overwriting([problem], csv=csv, plot=plot, save=save)
     solution = solve(problem, gamma=gamma, method=method, tol=tol, horizon=horizon, criterion=criterion)
     if save is not None:
         solution.save(save)
@@ -46,9 +46,7 @@ def show(
     from tdlab.planning import report
 
     if csv is not None:
-        from tdlab.tables.write import write_csv
-
-        write_csv(csv, report.as_columns(solution))
+        solution.to_csv(csv)
     if plot is not None:
         from tdlab import plots
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 import tdlab
 from tdlab import checks
 from tdlab.cli.agents import parse_agents
+from tdlab.cli.outputs import refuse_overwriting
 
 
 def command(
@@ -30,6 +31,7 @@ def command(
     out: Annotated[Path, Option(help="Where to write the page.", metavar="FILE")] = Path("watch.html"),
 ) -> None:
     """Record a run or a solver as one HTML page that replays every update."""
+    refuse_overwriting([problem, *agents], out=out)
     options = {"alpha": alpha, "epsilon": epsilon, "n": n, "lam": lam, "features": features}
     names = [text.lower().replace("_", "-") for text in agents]
     solvers = [name for name in names if name.endswith("iteration")]

@@ -10,6 +10,7 @@ from tdlab.agents.agent import Agent
 from tdlab.experiments.execution import Execution
 from tdlab.experiments.job import Job
 from tdlab.experiments.naming import default_labels
+from tdlab.experiments.repeating import repeating_call
 from tdlab.experiments.running import checked_budget
 from tdlab.experiments.study import Study
 from tdlab.problems.resolve import resolve
@@ -49,9 +50,10 @@ def compare(
     jobs = [Job.checked(found, agent, seed, record, every) for agent in listed]
     labels = [str(label) for label in agents] if isinstance(agents, Mapping) else default_labels(listed)
     execution = Execution(workers, executor, checkpoint, keep, progress)
-    given: dict[str, Any] = {budget.unit: budget.amount, "runs": runs, "seed": seed, "gamma": gamma}
-    given |= {"max_episode_steps": max_episode_steps, "record": record or None, "every": every}
-    command = _call(found.source if isinstance(found.source, str) else None, agents, listed, given)
+    given = {budget.unit: budget.amount, "runs": runs, "seed": seed, "record": record or None, "every": every}
+    command = repeating_call(
+        found, dict(zip(labels, listed, strict=True)) if isinstance(agents, Mapping) else listed, given
+    )
     try:
         results = execution.run(jobs, range(checks.whole("runs", runs)), budget)
     except KeyboardInterrupt as interrupt:
@@ -74,13 +76,3 @@ def _flattened(agents: Any) -> Iterator[Any]:
             yield from _flattened(entry)
     else:
         yield agents
-
-
-def _call(name: str | None, agents: Any, listed: list[Any], given: dict[str, Any]) -> str:
-    """Python that repeats the study. A problem that has no name is left as a variable."""
-    arguments = [
-        "problem" if name is None else repr(name),
-        repr(dict(agents) if isinstance(agents, Mapping) else listed),
-    ]
-    arguments += [f"{key}={value!r}" for key, value in given.items() if value is not None]
-    return f"from tdlab import *\ncompare({', '.join(arguments)})"

@@ -24,6 +24,7 @@ from tdlab.task import Task
 Answer = TypeVar("Answer")
 EPISODES = 10
 CONTINUING_STEPS = 10_000
+BASELINE_STEPS = 200_000  # Of a compiled problem, spent on the random policy's return.
 TABLE_BYTES = 2**26  # Of action values, worked out at a time.
 
 
@@ -50,12 +51,18 @@ def _once_per_problem(work: Callable[[Problem], Answer]) -> Callable[[Problem], 
     return cached
 
 
-optimal_return = _once_per_problem(truth.optimal_return)
+@_once_per_problem
+def optimal_return(problem: Problem) -> float | None:
+    if problem.optimal_reward is not None:
+        return problem.optimal_reward * (problem.time_limit or 1)
+    return truth.optimal_return(problem)
 
 
 @_once_per_problem
 def random_return(problem: Problem) -> float:
     """What the uniformly random policy earns, in the units of `Scores.returns`. NaN if that cannot be known."""
+    if problem.random_reward is not None:
+        return problem.random_reward * (problem.time_limit or 1)
     if truth.is_small(problem) and (
         exact := truth.policy_returns(problem, policy_table(None, problem)[None])
     ):
@@ -67,7 +74,9 @@ def random_return(problem: Problem) -> float:
         return math.nan
     if problem.stepped and problem.max_episode_steps is None and problem.time_limit:
         return math.nan  # Random episodes may take hours to end.
-    return float(_sampled(problem, lambda task: actor(None, task), range(1), 0, 1, 3 * EPISODES).returns[0])
+    affordable = 0 if problem.stepped else BASELINE_STEPS // (problem.time_limit or BASELINE_STEPS)
+    episodes = max(3 * EPISODES, affordable)
+    return float(_sampled(problem, lambda task: actor(None, task), range(1), 0, 1, episodes).returns[0])
 
 
 def _exact(learned: Learned) -> Scores | None:

@@ -70,6 +70,10 @@ class Study:
             name: varied([self.results[p].agent for p in places]) for name, places in self.families.items()
         }
 
+    @property
+    def is_sweep(self) -> bool:
+        return len(self.results) > 2 and any(self.swept.values())
+
     def table(self, score: str | None = None, statistic: str = "mean", bootstrap: bool = False) -> Table:
         """A row for each setting. `statistic` over runs is "mean", "median" or "iqm" (the interquartile mean)."""
         return self._table(dict(enumerate(self.results)), score, statistic, bootstrap)
@@ -140,11 +144,11 @@ class Study:
 
         return plot_study(self, kind, ax, **options)
 
-    def report(self, path: str | os.PathLike[str], score: str | None = None) -> None:
+    def report(self, path: str | os.PathLike[str], score: str | None = None, statistic: str = "mean") -> None:
         """Write one self-contained HTML page."""
         from tdlab.plots.report import write_report
 
-        write_report(self, path, score)
+        write_report(self, path, score, statistic)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         from tdlab.storage.files import save
@@ -167,8 +171,10 @@ class Study:
         problem, first = self.problem, self.results[0]
         limit = f", at most {problem.time_limit:,} steps an episode" if problem.time_limit else ""
         how = "stepped in Python" if problem.stepped else "compiled"
-        size = f"{first.runs:,} runs of {self.budget.amount:,} {self.budget.unit}"
-        return f"{problem.name} ({how}, gamma {problem.gamma:g}{limit}): {size}"
+        size = f"{_counted(first.runs, 'runs')} of {_counted(self.budget.amount, self.budget.unit)}"
+        settings = problem.source[1] if isinstance(problem.source, tuple) else {}
+        name = ", ".join([problem.name, *(f"{key}={shown(value):.40}" for key, value in settings.items())])
+        return f"{name} ({how}, gamma {problem.gamma:g}{limit}): {size}"
 
     def notes(self) -> list[str]:
         """What a reader of the table needs to know."""
@@ -182,13 +188,16 @@ class Study:
         notes = [f"Expected {quantity}: {', '.join(known)}."] if known else []
         if scored := next((result for result in self.results if result.has_policy), None):
             how = "exactly" if scored.greedy.exact else "by sampling"
-            notes.append(f"Greedy: each run's final policy, frozen and evaluated {how}.")
+            finish = " Finish: its episodes that end within the time limit." * bool(self.problem.time_limit)
+            notes.append(f"Greedy: each run's final policy, frozen and evaluated {how}.{finish}")
         if unfinished := sum(int((~result.finished).sum()) for result in self.results):
             notes.append(f"Interrupted: {unfinished:,} runs did not finish, and have no score.")
         if cut := sum(result.cut for result in self.results):
-            notes.append(f"The time limit cut {cut:,} episodes.")
+            notes.append(f"The time limit cut {_counted(cut, 'episodes')}.")
         if diverged := sum(int(result.diverged.sum()) for result in self.results):
-            notes.append(f"{diverged:,} runs diverged and are left out of the other columns: lower alpha.")
+            notes.append(
+                f"{_counted(diverged, 'runs')} diverged, which the other columns leave out: lower alpha."
+            )
         return notes
 
     def __str__(self) -> str:
@@ -196,6 +205,10 @@ class Study:
 
     def __repr__(self) -> str:
         return f"<study of {len(self.results):,} settings on {self.heading()}>"
+
+
+def _counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural[:-1] if count == 1 else plural}"
 
 
 def _setting(agent: Any, name: str) -> Any:

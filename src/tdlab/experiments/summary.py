@@ -46,6 +46,10 @@ def summarise(result: Result, score: str, statistic: str, bootstrap: bool) -> di
     scores = run_scores(result, score)
     estimate, low, high = map(float, interval(scores[~np.isnan(scores)], statistic, bootstrap))
     greedy: Any = result.greedy if result.has_policy else None
+    final = run_scores(result, "final")
+    if score == "value_error":
+        errors = result.history[score]
+        final = np.where(np.isnan(scores), np.nan, errors[:, errors.shape[1] * 9 // 10 :].mean(axis=1))
     return {
         "runs": result.runs,
         "diverged": int(result.diverged.sum()),
@@ -53,7 +57,7 @@ def summarise(result: Result, score: str, statistic: str, bootstrap: bool) -> di
         "score": estimate,
         "low": low,
         "high": high,
-        "final": _of_known(np.mean, run_scores(result, "final")),
+        "final": _of_known(np.mean, final),
         "greedy_median": _of_known(np.median, greedy and greedy.returns),
         "greedy_finishes": _of_known(np.mean, greedy and greedy.finishes),
         "greedy_regret": _of_known(np.median, greedy and greedy.regrets),

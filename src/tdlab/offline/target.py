@@ -1,6 +1,5 @@
 """The policy to evaluate, as probabilities over the log's states and actions."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,13 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.offline.log import Log
-from tdlab.policy import Policy, policy_table
+from tdlab.policy import Policy, policy_table, read_policy_file
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite, as_label
-from tdlab.tables.header import Columns
-from tdlab.tables.read import read_table
-
-POLICY_COLUMNS = Columns(("state", "action"), ("probability",), vectors=("state",))
 
 
 def target_table(policy: Any, log: Log) -> NDArray[np.float64]:
@@ -24,8 +19,7 @@ def target_table(policy: Any, log: Log) -> NDArray[np.float64]:
         return target_at(policy, log.points, log.actions)
     needed = log.visited
     labels = [log.states.labels[s] for s in np.flatnonzero(needed).tolist()]
-    if isinstance(policy, os.PathLike) or (isinstance(policy, str) and policy != "random"):
-        policy = _read_policy(policy)
+    policy = read_policy_file(policy)
     if isinstance(policy, Policy):
         policy = _by_label(policy)
     elif isinstance(policy, Mapping):  # It may know of more states than the log does.
@@ -65,15 +59,3 @@ def _by_label(policy: Policy) -> Any:
     if not isinstance(actions := policy.actions, Finite):
         raise ValueError("policy must choose among finitely many actions")
     return lambda state: _possible(dict(zip(actions.labels, policy.probabilities(state), strict=True)))
-
-
-def _read_policy(path: str | os.PathLike[str]) -> dict[Any, dict[Any, float]]:
-    table = read_table(path, POLICY_COLUMNS)
-    (states, (s,)), (actions, (a,)) = table.labels("state"), table.labels("action")
-    table.refuse(s < 0, "state", "given in every row")
-    chances = table.numbers("probability", unless=a < 0) if "probability" in table else np.ones(len(table))
-    policy: dict[Any, dict[Any, float]] = {}
-    for row in np.flatnonzero(a >= 0):
-        choice = policy.setdefault(states[s[row]], {})
-        choice[actions[a[row]]] = choice.get(actions[a[row]], 0.0) + chances[row]
-    return policy

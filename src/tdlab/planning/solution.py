@@ -130,6 +130,13 @@ class Solution:
 
         save(self, path)
 
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write each state's value, action and action values."""
+        from tdlab.planning.report import as_columns
+        from tdlab.tables.write import write_csv
+
+        write_csv(path, as_columns(self))
+
     def __repr__(self) -> str:
         headline = f"start value {self.start_value:.6g}" if self.gain is None else f"gain {self.gain:.6g}"
         return f"<{self.title}, {headline} ± {self.error_bound:.1e}>"

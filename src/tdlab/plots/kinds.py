@@ -12,7 +12,7 @@ from tdlab.experiments.result import Result
 from tdlab.experiments.study import Study
 from tdlab.plots.curves import plot_curves
 from tdlab.plots.grids import grid_of, plot_paths
-from tdlab.plots.sensitivity import plot_sensitivity, swept_names
+from tdlab.plots.sensitivity import plot_sensitivity
 from tdlab.plots.states import plot_values
 from tdlab.plots.style import text
 from tdlab.plots.surface import has_surface, plot_surface
@@ -73,18 +73,19 @@ def plot_study(study: Study, kind: str, ax: Axes | None, **options: Any) -> Axes
     return plot(list(shown.values()), kind, ax, list(shown), **options)
 
 
-def overview(study: Study, score: str | None = None) -> Figure:
+def overview(study: Study, score: str | None = None, statistic: str = "mean") -> Figure:
     """The curves and, beside them, whatever else the study has to show."""
     shown = study.contenders(score)
     learned = {
         label: result for label, result in shown.items() if result.keep == "all" and not result.diverged.all()
     }
     acting = {label: result for label, result in learned.items() if result.has_policy}
+    y = "value_error" if score == "value_error" else None
     panels: list[Any] = []
     if all(result.keep != "scores" for result in shown.values()):
-        panels.append(lambda ax: plot_curves(list(shown.values()), list(shown), ax))
-    if len(study.results) > 2 and swept_names(study):
-        panels.append(lambda ax: plot_sensitivity(study, ax, score=score))
+        panels.append(lambda ax: plot_curves(list(shown.values()), list(shown), ax, y=y, statistic=statistic))
+    if study.is_sweep:
+        panels.append(lambda ax: plot_sensitivity(study, ax, score=score, statistic=statistic))
     elif study.problem.grid and acting:
         panels.append(lambda ax: _plot_paths(list(acting.values()), list(acting), ax))
     elif has_surface(study.problem.observations):

@@ -1,7 +1,6 @@
 """A study as one self-contained page."""
 
 import base64
-import importlib.metadata
 import io
 import os
 import platform
@@ -15,22 +14,24 @@ from tdlab.experiments.study import FEW, Study
 from tdlab.experiments.summary import Table
 from tdlab.plots.kinds import overview, plot_study
 from tdlab.plots.sensitivity import swept_names
+from tdlab.storage.archive import versions
 
 STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; max-width: 68rem; margin: 2rem auto; padding: 0 1rem }
 h1 { font-size: 1.6rem; margin-bottom: 0 } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem }
 img { max-width: 100% } img.half { width: 49%; min-width: 20rem }
 .table { overflow: auto; max-height: 36rem }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: .92rem }
 th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #ddd; white-space: nowrap }
-th { position: sticky; top: 0; background: #f4f4f4 } :is(th, td):first-child { text-align: left }
+th { white-space: normal; vertical-align: bottom; position: sticky; top: 0; background: #f4f4f4 }
+:is(th, td):first-child { text-align: left }
 pre { background: #f4f4f4; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere }
 pre { max-height: 14rem; overflow: auto }
 .small { color: #555; font-size: .9rem }
 """
 METHOD = (
-    "Returns are undiscounted and earned while exploring. Intervals are Student's, over runs. Differences are "
-    "paired by seed, and Bonferroni-corrected for the number of pairs."
+    "Returns are undiscounted and earned while exploring. Intervals are {}, over runs. Differences are "
+    "of means, paired by seed, and Bonferroni-corrected for the number of pairs."
 )
 
 
@@ -55,41 +56,42 @@ def _list(sentences: Iterable[object]) -> str:
     return "<ul>" + "".join(f"<li>{escape(str(sentence))}</li>" for sentence in sentences) + "</ul>"
 
 
-def _further_plots(study: Study, score: str | None) -> Iterator[str]:
+def _further_plots(study: Study, score: str | None, statistic: str) -> Iterator[str]:
     wanted = [("sensitivity", {"x": name, "score": score}) for name in swept_names(study)[1:]]
-    if all("greedy_return" in result.history for result in study.results):
+    if all("greedy_return" in result.history and result.keep != "scores" for result in study.results):
         wanted.append(("curve", {"y": "greedy_return", "score": score}))
     for kind, options in wanted:
         figure = Figure(figsize=(5.5, 3.9), layout="constrained")
-        ax = plot_study(study, kind, figure.add_subplot(), **options)
+        ax = plot_study(study, kind, figure.add_subplot(), statistic=statistic, **options)
         yield _image(figure, f"{ax.get_ylabel()} by {ax.get_xlabel()}", "half")
 
 
-def _sections(study: Study, score: str | None) -> Iterator[str]:
+def _sections(study: Study, score: str | None, statistic: str) -> Iterator[str]:
     yield f"<h1>{escape(study.problem.name)}</h1><p class=small>{escape(study.heading())}</p>"
-    is_sweep = len(study.results) > 2 and bool(swept_names(study))
-    if is_sweep or study.results[0].keep != "scores":
-        yield _image(overview(study, score), "An overview of the study")
-        yield from _further_plots(study, score)
-    if is_sweep:
+    if study.is_sweep or study.results[0].keep != "scores":
+        yield _image(overview(study, score, statistic), "An overview of the study")
+        yield from _further_plots(study, score, statistic)
+    if study.is_sweep:
         yield "<h2>Each agent's best setting, on fresh seeds</h2>"
-        yield _table(study.best_table(score)) + _list(study.edge_notes(score))
+        yield _table(study.best_table(score, statistic)) + _list(study.edge_notes(score))
     if differences := study.differences(score):
         yield f"<h2>Differences{' between the best settings' * (len(study.results) > FEW)}</h2>"
         yield _list(differences)
-    yield f"<h2>All results</h2>{_table(study.table(score))}{_list(study.notes())}<p class=small>{METHOD}</p>"
-    versions = [
-        f"{name} {importlib.metadata.version(name)}" for name in ("tdlab", "numba", "numpy", "gymnasium")
-    ]
-    versions += [f"Python {platform.python_version()}", f"{platform.system()} {platform.machine()}"]
-    yield f"<h2>To reproduce</h2><pre>{escape(study.command)}</pre><p class=small>{escape(', '.join(versions))}</p>"
+    yield f"<h2>All results</h2>{_table(study.table(score, statistic))}{_list(study.notes())}"
+    yield "<p class=small>" + METHOD.format("Student's" if statistic == "mean" else "bootstrapped") + "</p>"
+    saved_with = study.results[0].versions
+    used = [f"{name} {version}" for name, version in (saved_with or versions()).items()]
+    used += [] if saved_with else [f"{platform.system()} {platform.machine()}"]
+    yield f"<h2>To reproduce</h2><pre>{escape(study.command)}</pre><p class=small>{escape(', '.join(used))}</p>"
 
 
-def write_report(study: Study, path: str | os.PathLike[str], score: str | None = None) -> None:
+def write_report(study: Study, path: str | os.PathLike[str], score: str | None, statistic: str) -> None:
     head = (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(study.problem.name)}: a tdlab study</title><style>{STYLE}</style>"
     )
     with replacing(path) as draft:
-        draft.write_text("\n".join([head, *_sections(study, score), "</html>\n"]), encoding="utf-8")
+        draft.write_text(
+            "\n".join([head, *_sections(study, score, statistic), "</html>\n"]), encoding="utf-8"
+        )

@@ -34,7 +34,10 @@ def plot_sensitivity(
     score: str | None = None,
     statistic: str = "mean",
 ) -> Axes:
-    """A line for each agent and each choice of its other settings or, if those are many, for the best of them."""
+    """A line for each agent and each choice of its other settings or, if those are many, for the best of them.
+
+    An agent in which `x` does not vary is a level line, at its best setting.
+    """
     if not (names := swept_names(study)):
         raise ValueError("no setting varies in this study: pass tdlab.grid(...) to compare")
     x, score = checks.one_of("x", x or names[0], names), score or default_score(study.results)
@@ -62,6 +65,16 @@ def plot_sensitivity(
         ax.plot(places[failed], edge, "x", color=style["color"], transform=ax.get_xaxis_transform())
         centres += [value for value in centre if np.isfinite(value)]
         any_failed |= bool(failed.any())
+
+    unswept = [places for family, places in study.families.items() if x not in study.swept[family]]
+    for number, best in enumerate((max(places, key=rank) for places in unswept), len(lines)):
+        scores = run_scores(study.results[best], score)
+        if not (failed := np.isnan(scores)).all():
+            level, low, high = map(float, interval(scores[~failed], statistic))
+            label = text(study.labels[best]) + f" ({failed.sum()} left out)" * bool(failed.any())
+            ax.axhline(level, color=line_style(number)["color"], linestyle="--", label=label)
+            ax.axhspan(low, high, color=line_style(number)["color"], alpha=0.2, linewidth=0)
+            centres.append(level)
 
     if any_failed:
         ax.plot([], [], "x", color="0.3", label="some runs diverged or have no score")

@@ -29,6 +29,9 @@ class Problem:
     # Without a model: a table of masks, or a function that gives those of some observations, or of all (None).
     action_sets: Any = None
     shows_masks: bool = False  # Whether a state's mask is known only on arriving there.
+    # The best and the random policy's reward per step, where a continuing problem knows them without a model.
+    optimal_reward: float | None = None
+    random_reward: float | None = None
     source: Any = None  # What the user passed as the problem.
 
     @property

@@ -19,6 +19,7 @@ from tdlab.problems.mdp import MDP
 from tdlab.problems.problem import Problem
 
 MODEL_SUFFIXES = (".csv", ".tsv")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
 def resolve(problem: Any, gamma: float | None = None, max_episode_steps: int | None = None) -> Problem:
@@ -140,6 +141,8 @@ def _read(path: Path) -> MDP:
     from tdlab.problems.maps import read_map
     from tdlab.problems.model_csv import read_model
 
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        raise ValueError(f'{path} is a workbook: save its sheet as "CSV UTF-8", and pass that file')
     return read_model(path) if path.suffix.lower() in MODEL_SUFFIXES else read_map(path)
 
 

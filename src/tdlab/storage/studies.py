@@ -33,7 +33,7 @@ def _anticipate(study: Any) -> None:
         return
     with contextlib.suppress(ValueError):  # The study itself came from such a file, or has nothing to score.
         study.notes()
-        if len(study.results) > FEW:
+        if study.is_sweep or len(study.results) > FEW:
             study.best()
         for result in [*study.results, *study.fresh.values()]:
             if result.has_policy:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -67,6 +68,24 @@ def testbed(*, arms: int = 10, mean: float = 0.0, values: Sequence[float] | None
             0, every, 0, 1.0, true_values, states=range(1), actions=every, gamma=0.0, reward_noise=noise
         )
     actions = Finite(range(checks.whole("arms", arms, high=MAX_ARMS)), "action")
-    simulator = functools.partial(Testbed, actions, checks.number("mean", mean))
+    mean = checks.number("mean", mean)
+    simulator = functools.partial(Testbed, actions, mean)
     why = "each run draws its own true values, unless you give values="
-    return Problem("testbed", ONE_STATE, actions, 0.0, simulator, continuing=True, no_model=why)
+    return Problem(
+        "testbed",
+        ONE_STATE,
+        actions,
+        0.0,
+        simulator,
+        continuing=True,
+        no_model=why,
+        optimal_reward=mean + _expected_maximum(len(actions)),
+        random_reward=mean,
+    )
+
+
+def _expected_maximum(count: int) -> float:
+    """Of `count` standard normal numbers, all of which lie below x with probability Φ(x)^count."""
+    edges = np.linspace(-8, 8, 1601)
+    below = np.array([NormalDist().cdf(x) for x in edges]) ** count
+    return round(float(np.diff(below) @ (edges[1:] + edges[:-1]) / 2), 9)

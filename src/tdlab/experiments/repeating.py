@@ -1,0 +1,67 @@
+"""The Python that repeats a study."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from tdlab.problems.problem import Problem
+from tdlab.settings import Settings
+
+MOST_NUMBERS = 200  # A larger array is not written out.
+
+
+def repeating_call(problem: Problem, agents: Any, given: dict[str, Any]) -> str:
+    """What cannot be written out, such as the user's own simulator, is a variable that a comment explains."""
+    script = _Script()
+    if isinstance(problem.source, tuple):
+        name, settings = problem.source
+        subject = f"problem({name!r}, {script.keywords(settings)})"
+    else:
+        subject = script.value(problem.source, "problem")
+    given = given | {"gamma": problem.gamma, "max_episode_steps": problem.max_episode_steps}
+    keywords = script.keywords({key: value for key, value in given.items() if value is not None})
+    call = f"study = compare({subject}, {script.value(agents, 'agents')}, {keywords})"
+    return "\n".join(["from tdlab import *", *script.preamble, call])
+
+
+class _Script:
+    def __init__(self) -> None:
+        self.preamble: dict[str, None] = {}  # Its lines, each once.
+        self._variables: dict[int, str] = {}
+
+    def keywords(self, values: dict[str, Any]) -> str:
+        return ", ".join(f"{key}={self.value(value, key)}" for key, value in values.items())
+
+    def value(self, value: Any, role: str) -> str:
+        if isinstance(value, np.ndarray | np.generic) and value.size <= MOST_NUMBERS:
+            value = value.tolist()
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if isinstance(value, float) and not np.isfinite(value):
+            return f"float('{value}')"
+        if value is None or type(value) in (bool, int, float, str):
+            return repr(value)
+        if isinstance(value, Settings):
+            return f"{self._class(type(value))}({self.keywords(value.changed_settings())})"
+        if isinstance(value, dict):
+            return (
+                "{"
+                + ", ".join(f"{self.value(k, role)}: {self.value(v, role)}" for k, v in value.items())
+                + "}"
+            )
+        if isinstance(value, list | tuple):
+            items = ", ".join(self.value(item, role) for item in value)
+            return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+        if id(value) not in self._variables:
+            self._variables[id(value)] = name = f"{role}_{len(self._variables) + 1}"
+            self.preamble[f"# {name} is your {getattr(value, '__name__', type(value).__name__)}."] = None
+        return self._variables[id(value)]
+
+    def _class(self, kind: type) -> str:
+        module, name = kind.__module__, kind.__name__
+        if module == "__main__" or "<" in module + kind.__qualname__:
+            self.preamble[f"# {name} is your own class."] = None
+        elif not module.startswith("tdlab."):
+            self.preamble[f"from {module} import {name}"] = None
+        return name
