@@ -227,7 +227,9 @@ def _from_array(policy: Any, states: Finite, actions: Finite, live: NDArray[np.b
     if not isinstance(policy, Sequence) and not hasattr(policy, "__array__"):
         raise TypeError(
             f"{name} must be a policy, a table, a list of actions, a mapping or a function, "
-            f"not {type(policy).__name__}" + (": pass its .policy" if hasattr(policy, "policy") else "")
+            f"not {type(policy).__name__}"
+            + ": pass its .policy" * hasattr(policy, "policy")
+            + ": pass its .policies[0]" * hasattr(type(policy), "policies")
         )
     entries = policy if isinstance(policy, Sequence) else np.asarray(policy)
     shape = entries.shape if isinstance(entries, np.ndarray) else (len(entries),)

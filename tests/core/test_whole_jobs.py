@@ -10,6 +10,10 @@ from numpy.testing import assert_array_equal
 
 import tdlab
 from tdlab.cli import main
+from tdlab.cli.play import _chosen
+from tdlab.cli.show import as_study
+from tdlab.plots.film import _episode
+from tdlab.plots.grids import sampled_path
 
 MODEL = """state,action,next_state,probability,reward
 good,run,good,0.5,10
@@ -118,3 +122,42 @@ def test_a_prediction_table_ends_with_the_error():
 def test_the_testbeds_baselines_are_those_of_all_its_bandits():
     study = tdlab.compare(tdlab.problem("testbed", mean=4), tdlab.Bandit(), steps=10, runs=2)
     assert (study.random_return, study.optimal_return) == pytest.approx((4, 5.53875), abs=1e-5)
+
+
+def test_a_bandits_policy_plays_the_bandit_that_it_learned():
+    result = tdlab.train("testbed", tdlab.Bandit(), steps=2000, runs=4, seed=3)
+    result.save("bandit.npz")
+    *_, learned_in = _chosen(as_study(tdlab.load("bandit.npz")), None, 3)
+    rewards = _episode(result.problem, result.policies[3], 2000, 0, learned_in).rewards
+    assert np.mean(rewards) == pytest.approx(result.q(0)[3].max(), abs=0.15)
+
+
+def test_a_maze_that_pays_only_at_its_goal_is_judged_by_length():
+    study = tdlab.compare(
+        "dyna-maze", tdlab.grid(tdlab.QLearning, alpha=[0.5], epsilon=[1, 0.1]), episodes=40, runs=3
+    )
+    lengths = study.results[1].lengths
+    assert (study.table()[1]["score"], study.table()[1]["final"]) == pytest.approx(
+        (lengths.mean(), lengths[:, -4:].mean())
+    )
+    assert study.best()["QLearning"].agent.epsilon == 0.1
+    assert study.plot(ax=Figure().add_subplot()).get_ylabel() == "Steps per episode"
+
+
+def test_results_share_axes():
+    ax = Figure().add_subplot()
+    for episodes in (5, 50):
+        tdlab.train("cliff", tdlab.Sarsa(), episodes=episodes, runs=2).plot(ax=ax, label=f"{episodes}")
+    lines = {line.get_label(): line for line in ax.lines}
+    assert len(lines) == len(ax.lines) and lines["5"].get_color() != lines["50"].get_color()
+    assert ax.get_xlim()[1] >= 50 and ax.get_ylim()[0] < lines["5"].get_ydata()[-1] < ax.get_ylim()[1]
+
+
+def test_a_path_on_a_slippery_floor_is_the_intended_one():
+    best = tdlab.solve(tdlab.MDP.from_map("slip: 0.4\nS . . . . . G"))
+    assert sampled_path(best.problem, best.policy.table, slips=False)[0] == list(range(7))
+
+
+def test_gamma_on_an_agent_points_to_the_problem():
+    with pytest.raises(ValueError, match="pass it to train"):
+        tdlab.Sarsa(gamma=0.9)

@@ -1,6 +1,6 @@
 """An agent is immutable settings. Its rule is what runs."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from tdlab import checks
 from tdlab.agents.exploration import Behaviour, EpsilonGreedy, Softmax
@@ -31,6 +31,13 @@ class Agent(Settings):
     alpha: float | Schedule | None = None
     features: Features | None = None
     initial: float = 0.0
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        if "gamma" in given and "gamma" not in cls.setting_names():
+            raise ValueError(
+                f"gamma belongs to the problem, not to {cls.__name__}: pass it to train or compare, or as --gamma"
+            )
+        return super().__new__(cls, *args, **given)
 
     def check(self) -> None:
         if self.alpha is not None:

@@ -48,7 +48,7 @@ def command(
     lam: Annotated[str | None, _values("Trace decay.")] = None,
     features: Annotated[str | None, _values("Such as 'TileCoding(tilings=16)'.")] = None,
     score: Annotated[
-        str | None, Option(help="What judges a run: mean, final, greedy or value_error.")
+        str | None, Option(help="What judges a run: mean, final, greedy, length or value_error.")
     ] = None,
     statistic: Annotated[str, Option(help="Over runs: mean, median or iqm.")] = "mean",
     evaluate_every: Annotated[int | None, Option(help="Also score the frozen policy this often.")] = None,

@@ -43,6 +43,7 @@ def command(
         checks.whole("--seed", seed, 0),
     )
     saved = opened(file, problem, agents)
+    learned_in = None
     if isinstance(saved, Policy):
         if not hasattr(saved, "learned") and problem is None:
             raise ValueError(f"{file} holds a policy and no problem: name one with --problem")
@@ -51,11 +52,11 @@ def command(
     elif isinstance(saved, tdlab.Solution):
         policy, where, who = saved.policy, saved.problem, "The solution's policy"
     else:
-        policy, where, who = _chosen(as_study(saved), label, run)
-    print(f"{who} on {where.name}: {film(where, policy, output, steps, seed)}. Wrote {output}.")
+        policy, where, who, learned_in = _chosen(as_study(saved), label, run)
+    print(f"{who} on {where.name}: {film(where, policy, output, steps, seed, learned_in)}. Wrote {output}.")
 
 
-def _chosen(study: Any, label: str | None, run: int | None) -> tuple[Any, Any, str]:
+def _chosen(study: Any, label: str | None, run: int | None) -> tuple[Any, Any, str, tuple[int, int]]:
     import numpy as np
 
     from tdlab.plots.kinds import typical_run
@@ -70,4 +71,9 @@ def _chosen(study: Any, label: str | None, run: int | None) -> tuple[Any, Any, s
     label = max(results, key=merit) if label is None else checks.one_of("--label", label, results)
     result = results[label]
     run = typical_run(result, run)
-    return result.policies[run], result.problem, f"{label}, run {run},"
+    return (
+        result.policies[run],
+        result.problem,
+        f"{label}, run {run},",
+        (result.seed, result.outcome.runs[run]),
+    )

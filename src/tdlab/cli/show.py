@@ -31,7 +31,7 @@ def command(
     csv: Annotated[Path | None, _file("Write the table.")] = None,
     curves: Annotated[Path | None, _file("Write every run's curve as CSV.")] = None,
     score: Annotated[
-        str | None, Option(help="What judges a run: mean, final, greedy or value_error.")
+        str | None, Option(help="What judges a run: mean, final, greedy, length or value_error.")
     ] = None,
     statistic: Annotated[str, Option(help="Over runs: mean, median or iqm.")] = "mean",
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,

@@ -201,11 +201,13 @@ class Result(Curves):
         )
         return dataclasses.replace(outcome, arrays=outcome.arrays | scored, keep=keep)
 
-    def plot(self, kind: str = "curve", ax: "Axes | None" = None, **options: Any) -> "Axes":
+    def plot(
+        self, kind: str = "curve", ax: "Axes | None" = None, label: str | None = None, **options: Any
+    ) -> "Axes":
         """By default the learning curve, with a 95% confidence band."""
         from tdlab.plots.kinds import plot
 
-        return plot([self], kind, ax, **options)
+        return plot([self], kind, ax, [label or repr(self.agent)], **options)
 
     def warn(self) -> None:
         self.warn_of_cuts(self.problem)

@@ -11,7 +11,7 @@ import numpy as np
 from tdlab import checks
 from tdlab.compiler.batch import Batch
 from tdlab.compiler.layout import Layout
-from tdlab.compiler.random import run_keys
+from tdlab.compiler.random import Random, run_keys
 from tdlab.engine.driver import Budget, drive
 from tdlab.engine.loop import Run
 from tdlab.engine.threads import Report, split, spread
@@ -92,6 +92,13 @@ def new_runs(
         for column, array in (curves or blank_curves(len(runs), budget.amount)).items():
             batch.bind(f"episodes.{column}", array)
     return batch
+
+
+def reseed(batch: Batch[Run], seed: int, runs: range) -> None:
+    """Change the random streams, and keep whatever the problem drew for each run."""
+    for component in batch.layout.components.values():
+        if isinstance(component, Random):
+            batch.view(component).prepare(seed, runs)
 
 
 @contextlib.contextmanager

@@ -79,6 +79,13 @@ def random_return(problem: Problem) -> float:
     return float(_sampled(problem, lambda task: actor(None, task), range(1), 0, 1, episodes).returns[0])
 
 
+def rewards_only_speed(problem: Problem) -> bool:
+    """Whether a random policy earns as much as the best, only later, as in a maze that pays only at its goal."""
+    if problem.gamma == 1 or problem.time_limit is None or not (best := optimal_return(problem)):
+        return False
+    return best > 0 and len(problem.actions) > 1 and math.isclose(best, random_return(problem), rel_tol=1e-3)
+
+
 def _exact(learned: Learned) -> Scores | None:
     problem = learned.problem
     if not truth.is_small(problem):
@@ -134,17 +141,23 @@ def policy_scores(learned: Learned, runs: range, seed: int, diverged: np.ndarray
 def online_scores(result: Any) -> dict[str, np.ndarray]:
     """The "mean" return of each run's episodes, and the "final" one, over the last tenth of them.
 
-    On a continuing problem they are rewards per step. They are NaN where a run diverged, or no episode ended.
+    "length" and "final_length" are the same of its lengths. On a continuing problem there are only rewards per step.
+    They are NaN where a run diverged, or no episode ended.
     """
     if result.problem.time_limit is None:
         rewards, widths = result.rewards, np.diff(result.bin_ends, prepend=0)
         scores = [np.average(rewards[:, k:], 1, widths[k:]) for k in (0, len(widths) * 9 // 10)]
-    elif result.returns.size and not np.isnan(result.returns[:, -1]).any():
-        scores = [result.returns[:, k:].mean(axis=1) for k in (0, result.returns.shape[1] * 9 // 10)]
     else:
-        scores = [np.full(result.runs, np.nan) for _ in range(2)]
-        for run, row in enumerate(result.returns):
-            if len(ended := row[~np.isnan(row)]):
-                scores[0][run], scores[1][run] = ended.mean(), ended[len(ended) * 9 // 10 :].mean()
-    mean, final = (np.where(result.diverged, np.nan, column) for column in scores)
-    return {"mean": mean, "final": final}
+        scores = _mean_and_final(result.returns) + _mean_and_final(result.lengths)
+    named = zip(("mean", "final", "length", "final_length"), scores, strict=False)
+    return {name: np.where(result.diverged, np.nan, column) for name, column in named}
+
+
+def _mean_and_final(curves: np.ndarray) -> list[np.ndarray]:
+    if curves.size and not np.isnan(curves[:, -1]).any():
+        return [curves[:, k:].mean(axis=1) for k in (0, curves.shape[1] * 9 // 10)]
+    scores = [np.full(len(curves), np.nan) for _ in range(2)]
+    for run, row in enumerate(curves):
+        if len(ended := row[~np.isnan(row)]):
+            scores[0][run], scores[1][run] = ended.mean(), ended[len(ended) * 9 // 10 :].mean()
+    return scores

@@ -6,6 +6,7 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.experiments.result import Result
+from tdlab.experiments.scores import rewards_only_speed
 
 POINTS = 100
 NAMES = {
@@ -27,6 +28,8 @@ class Series(NamedTuple):
 def default_quantity(result: Result) -> str:
     if not result.has_policy and "value_error" in result.history:
         return "value_error"
+    if rewards_only_speed(result.problem):
+        return "length"
     return "reward" if result.problem.time_limit is None else "return"
 
 

@@ -9,12 +9,11 @@ from tdlab import checks
 from tdlab.agents.actors import Actor, Follow, actor
 from tdlab.compiler.batch import Batch
 from tdlab.compiler.component import Mask, fixed
-from tdlab.compiler.random import Random
 from tdlab.engine.driver import Budget
 from tdlab.engine.logs import Log, Recorder
 from tdlab.engine.loop import Run
 from tdlab.experiments.guarantees import Interval, checked_bounds, hoeffding_margin, student_margin
-from tdlab.experiments.running import Curves, carry_out, checked_budget, checked_seed, new_runs
+from tdlab.experiments.running import Curves, carry_out, checked_budget, checked_seed, new_runs, reseed
 from tdlab.problems.problem import Problem
 from tdlab.problems.resolve import resolve
 from tdlab.problems.restart import starting_at
@@ -62,9 +61,7 @@ def follow(
     template = Run(task, rule, DiscountedReturns(task.gamma))
     template.gives_up = gives_up
     batch = new_runs(template, task.problem, runs, seed if problem_seed is None else problem_seed, budget)
-    for component in batch.layout.components.values():
-        if isinstance(component, Random):
-            batch.view(component).prepare(seed, runs)
+    reseed(batch, seed, runs)
     with Progress(f"Simulating {task.problem.name}", progress) as bar:
         carry_out(batch, task.problem, seed, [budget], workers, bar)
     return batch

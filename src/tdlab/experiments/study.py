@@ -14,8 +14,16 @@ from tdlab.experiments.differences import Difference, differences
 from tdlab.experiments.execution import Execution
 from tdlab.experiments.naming import families, varied
 from tdlab.experiments.result import Result
-from tdlab.experiments.scores import optimal_return, random_return
-from tdlab.experiments.summary import Table, default_score, number, run_scores, score_name, summarise
+from tdlab.experiments.scores import optimal_return, random_return, rewards_only_speed
+from tdlab.experiments.summary import (
+    LOWER_IS_BETTER,
+    Table,
+    default_score,
+    number,
+    run_scores,
+    score_name,
+    summarise,
+)
 from tdlab.settings import shown
 
 if TYPE_CHECKING:
@@ -39,7 +47,8 @@ class Best:
 
 class Study:
     """Methods that take `score=` judge a run by its "mean" online return (the default), its "final" one over the
-    last tenth, its frozen policy's return ("greedy"), or its mean "value_error" (the default for prediction)."""
+    last tenth, its frozen policy's return ("greedy"), its episodes' mean "length", or its mean "value_error"
+    (the default for prediction)."""
 
     def __init__(
         self, results: Sequence[Result], labels: Sequence[str], execution: Execution, command: str
@@ -98,7 +107,7 @@ class Study:
 
         def rank(place: int) -> tuple[int, float]:
             # The survivors of a setting that fails are no fair sample, so failing less comes first.
-            scores = run_scores(self.results[place], score) * (-1 if score == "value_error" else 1)
+            scores = run_scores(self.results[place], score) * (-1 if score in LOWER_IS_BETTER else 1)
             known = scores[~np.isnan(scores)]
             return len(known), float(known.mean()) if len(known) else -math.inf
 
@@ -180,16 +189,23 @@ class Study:
         """What a reader of the table needs to know."""
         quantity = "reward per step" if self.problem.time_limit is None else "return"
         baselines = {"optimal": self.optimal_return, "random": self.random_return}
+        about = "about " * (self.optimal_return is None)  # Then the random policy was sampled.
         known = [
-            f"{name} policy {number(x)}"
+            f"{name} policy {about}{number(x)}"
             for name, x in baselines.items()
             if x is not None and not math.isnan(x)
         ]
         notes = [f"Expected {quantity}: {', '.join(known)}."] if known else []
+        if rewards_only_speed(self.problem):
+            notes.append("Here only the discount tells policies apart: shorter episodes are better.")
         if scored := next((result for result in self.results if result.has_policy), None):
             how = "exactly" if scored.greedy.exact else "by sampling"
             finish = " Finish: its episodes that end within the time limit." * bool(self.problem.time_limit)
             notes.append(f"Greedy: each run's final policy, frozen and evaluated {how}.{finish}")
+        if self.problem.time_limit and not self.problem.max_episode_steps:
+            greedy = [result.greedy for result in self.results if result.has_policy]
+            if any(np.mean(scores.finishes < 0.5) >= 0.5 for scores in greedy):
+                notes.append("Many greedy policies go in circles until the time limit: train for longer.")
         if unfinished := sum(int((~result.finished).sum()) for result in self.results):
             notes.append(f"Interrupted: {unfinished:,} runs did not finish, and have no score.")
         if cut := sum(result.cut for result in self.results):

@@ -9,25 +9,29 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.experiments.result import Result
+from tdlab.experiments.scores import rewards_only_speed
 from tdlab.experiments.statistics import interval
 
-SCORES = ("mean", "final", "greedy", "value_error")
+SCORES = ("mean", "final", "greedy", "length", "value_error")
+LOWER_IS_BETTER = ("length", "value_error")
 
 
 def default_score(results: Sequence[Result]) -> str:
     predicts = all(not r.has_policy and "value_error" in r.history for r in results)
-    return "value_error" if predicts else "mean"
+    return "value_error" if predicts else "length" if rewards_only_speed(results[0].problem) else "mean"
 
 
 def score_name(result: Result, score: str) -> str:
     quantity = "reward per step" if result.problem.time_limit is None else "return"
-    return "mean value error" if score == "value_error" else f"{score} {quantity}"
+    return f"mean {score.replace('_', ' ')}" if score in LOWER_IS_BETTER else f"{score} {quantity}"
 
 
 def run_scores(result: Result, score: str) -> np.ndarray:
     """One number for each run, NaN where it has none."""
     if checks.one_of("score", score, SCORES) == "greedy":
         scores = result.greedy.returns
+    elif score == "length" and result.problem.time_limit is None:
+        raise ValueError(f"{result.problem.name} has no episodes to take the length of: use score='mean'")
     elif score != "value_error":
         scores = result.online[score]
     elif score in result.history:
@@ -47,7 +51,9 @@ def summarise(result: Result, score: str, statistic: str, bootstrap: bool) -> di
     estimate, low, high = map(float, interval(scores[~np.isnan(scores)], statistic, bootstrap))
     greedy: Any = result.greedy if result.has_policy else None
     final = run_scores(result, "final")
-    if score == "value_error":
+    if score == "length":
+        final = np.where(np.isnan(scores), np.nan, result.online["final_length"])
+    elif score == "value_error":
         errors = result.history[score]
         final = np.where(np.isnan(scores), np.nan, errors[:, errors.shape[1] * 9 // 10 :].mean(axis=1))
     return {

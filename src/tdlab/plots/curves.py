@@ -17,6 +17,7 @@ from tdlab.plots.style import axes, line_style, text, tidy
 
 BANDS = ("confidence", "bootstrap", "tolerance", "runs", "none")
 MOST_RUNS_DRAWN = 100
+CURVE = "learning-curve"
 
 
 def plot_curves(
@@ -46,6 +47,7 @@ def plot_curves(
     y = y or default_quantity(results[0])
     curves = [series(result, y, x, window) for result in results]
     ax, centres, caption = axes(ax), [], ""
+    earlier = [line.get_ydata() for line in ax.lines if line.get_gid() == CURVE]  # From other calls.
     for place, (result, curve) in enumerate(zip(results, curves, strict=True)):
         label = text(labels[place] if labels else result.agent)
         if left_out := result.runs - len(curve.rows):
@@ -53,8 +55,10 @@ def plot_curves(
                 f" ({left_out} {'diverged' if result.diverged.any() else 'without an episode'}, left out)"
             )
         centre = statistic_of(curve.rows, statistic) if len(curve.rows) else np.full(len(curve.x), np.nan)
-        style = line_style(place)
-        ax.plot(curve.x, centre, label=label, linewidth=1.6, marker="o" * (len(curve.x) == 1), **style)
+        style = line_style(len(earlier) + place)
+        ax.plot(
+            curve.x, centre, label=label, gid=CURVE, linewidth=1.6, marker="o" * (len(curve.x) == 1), **style
+        )
         if len(curve.rows) > 1:
             caption = _draw_band(ax, curve, statistic, band, style["color"])
         centres += [centre] if len(curve.rows) else []
@@ -63,14 +67,16 @@ def plot_curves(
     if baselines and y in ("reward" if problem.time_limit is None else "return", "greedy_return"):
         marks = {"optimal": optimal_return(problem), "random": random_return(problem)}
     if centres and band in ("confidence", "bootstrap", "none"):
-        _set_readable_range(ax, centres, marks.get("optimal"))
+        ax.autoscale(axis="y")
+        drawn = [np.asarray(centre) for centre in earlier if np.isfinite(centre).all()]
+        _set_readable_range(ax, drawn + centres, marks.get("optimal"))
     _draw_marks(ax, marks)
 
     first, runs = curves[0], results[0].runs
     across = f"{statistic.replace('iqm', 'interquartile mean')} of {runs:,} runs" if runs > 1 else "one run"
     averaged = f" (points average {first.window})" if first.window > 1 else ""
     tidy(ax, first.unit.capitalize() + averaged, NAMES.get(y, y), f"{text(problem.name)}: {across}{caption}")
-    ax.set_xlim(left=0)
+    ax.set_xlim(left=0, auto=None)
     ax.legend(frameon=False, fontsize="small", loc="lower right" if _rises(centres) else "upper right")
     return ax
 
@@ -123,6 +129,5 @@ def _draw_marks(ax: Axes, marks: dict[str, Any]) -> None:
     for name, value in marks.items():
         if value is not None and np.isfinite(value) and (name == "optimal" or low <= value <= high):
             style = "--" if name == "optimal" else ":"
-            ax.axhline(
-                value, color="0.35", linestyle=style, linewidth=1, label=f"{name} policy: {number(value)}"
-            )
+            if (label := f"{name} policy: {number(value)}") not in ax.get_legend_handles_labels()[1]:
+                ax.axhline(value, color="0.35", linestyle=style, linewidth=1, label=label)

@@ -18,7 +18,7 @@ from tdlab.compiler.foreign import users_code
 from tdlab.engine.driver import Budget
 from tdlab.engine.loop import Run
 from tdlab.experiments.recording import StepRecorder
-from tdlab.experiments.running import carry_out, new_runs
+from tdlab.experiments.running import carry_out, new_runs, reseed
 from tdlab.plots.scenes import Episode, Scene, charts, picture_of
 from tdlab.plots.style import text
 from tdlab.policy import StepPolicy
@@ -31,9 +31,14 @@ MOST_FRAMES = 300  # A longer episode is shown faster.
 
 
 def film(
-    problem: Problem, policy: Any, path: str | os.PathLike[str], steps: int | None = None, seed: int = 0
+    problem: Problem,
+    policy: Any,
+    path: str | os.PathLike[str],
+    steps: int | None = None,
+    seed: int = 0,
+    learned_in: tuple[int, int] | None = None,
 ) -> str:
-    """Write the GIF, and say how the episode went."""
+    """Write the GIF, and say how the episode went. `learned_in` is the seed and run that drew the problem."""
     steps = steps or (500 if problem.time_limit else 100)
     steps = min(steps, problem.time_limit or steps, len(policy) if isinstance(policy, StepPolicy) else steps)
     scene = picture_of(problem)
@@ -41,7 +46,7 @@ def film(
     if rendered:
         frames, rewards, ended = rendered
     else:
-        episode = _episode(problem, policy, steps, seed)
+        episode = _episode(problem, policy, steps, seed, learned_in or (seed, 0))
         frames, rewards, ended = _drawn(scene or charts, problem, episode), episode.rewards, episode.ended
     milliseconds = int(np.clip(8000 / len(frames), 30, 250))
     with replacing(path) as draft:
@@ -52,11 +57,13 @@ def film(
     )
 
 
-def _episode(problem: Problem, policy: Any, steps: int, seed: int) -> Episode:
+def _episode(problem: Problem, policy: Any, steps: int, seed: int, learned_in: tuple[int, int]) -> Episode:
     problem, budget = dataclasses.replace(problem, max_episode_steps=steps), Budget(1, "episodes")
     task = Task(problem)
     template = Run(task, Follow(task, actor(policy, task)), StepRecorder(problem))
-    runs = new_runs(template, problem, range(1), seed, budget)
+    problem_seed, number = learned_in
+    runs = new_runs(template, problem, range(number, number + 1), problem_seed, budget)
+    reseed(runs, seed, range(1))
     carry_out(runs, problem, seed, [budget], 1, Progress("", enabled=False))
     run: Any = runs[0]
     written = run.recorder.log

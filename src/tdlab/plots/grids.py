@@ -101,19 +101,26 @@ def plot_grid(
     return ax
 
 
-def sampled_path(problem: Problem, policy: np.ndarray) -> tuple[list[int], bool]:
-    """The states of one episode under a (states, actions) policy, and whether it ended."""
+def sampled_path(problem: Problem, policy: np.ndarray, slips: bool = True) -> tuple[list[int], bool, bool]:
+    """The states of one episode under a (states, actions) policy, whether it ended, and whether chance had a say.
+
+    Without `slips`, an outcome that is more likely than not always happens.
+    """
     model, rng = problem.model, np.random.default_rng(0)
     assert model is not None
-    path = [int(model.start.argmax())]
+    path, is_random = [int(model.start.argmax())], False
     for _ in range(min(problem.time_limit or LONGEST_PATH, max(LONGEST_PATH, len(policy)))):
         row = path[-1] * policy.shape[1] + rng.choice(policy.shape[1], p=policy[path[-1]])
         outcomes = np.arange(model.pointers[row], model.pointers[row + 1])
-        outcome = rng.choice(outcomes, p=model.probabilities[outcomes])
+        chances = model.probabilities[outcomes]
+        is_random |= len(outcomes) > 1
+        outcome = (
+            rng.choice(outcomes, p=chances) if slips or chances.max() <= 0.5 else outcomes[chances.argmax()]
+        )
         path.append(int(model.successors[outcome]))
         if model.terminal[path[-1]] or (model.ends is not None and model.ends[outcome]):
-            return path, True
-    return path, False
+            return path, True, is_random
+    return path, False, is_random
 
 
 def plot_paths(
@@ -122,10 +129,12 @@ def plot_paths(
     """One episode of each policy."""
     ax, grid = _board(problem, ax), grid_of(problem)
     for place, (label, policy) in enumerate(policies.items()):
-        path, ended = sampled_path(problem, policy)
+        path, ended, is_random = sampled_path(problem, policy, slips=False)
+        if is_random and not ended:  # A policy may count on slipping.
+            path, ended, _ = sampled_path(problem, policy)
         rows, columns = np.divmod(path, grid.width)
         shift = 0.4 * (place - (len(policies) - 1) / 2) / max(len(policies), 2)
-        outcome = f"{len(path) - 1} steps" if ended else "does not finish"
+        outcome = f"{len(path) - 1} steps{' this time' * is_random}" if ended else "does not finish"
         line = {
             "linewidth": 2,
             "marker": "o",

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from tdlab import checks
 from tdlab.experiments.result import Result
 from tdlab.experiments.study import Study
+from tdlab.experiments.summary import LOWER_IS_BETTER
 from tdlab.plots.curves import plot_curves
 from tdlab.plots.grids import grid_of, plot_paths
 from tdlab.plots.sensitivity import plot_sensitivity
@@ -54,9 +55,8 @@ def _plot_paths(
 
 
 def plot(
-    results: Sequence[Result], kind: str, ax: Axes | None, labels: Sequence[str] | None = None, **options: Any
+    results: Sequence[Result], kind: str, ax: Axes | None, labels: Sequence[str], **options: Any
 ) -> Axes:
-    labels = labels or [repr(result.agent) for result in results]
     if checks.one_of("kind of plot", kind, ["curve", "values", "path"]) == "curve":
         return plot_curves(results, labels, ax, **options)
     if kind == "path":
@@ -80,7 +80,7 @@ def overview(study: Study, score: str | None = None, statistic: str = "mean") ->
         label: result for label, result in shown.items() if result.keep == "all" and not result.diverged.all()
     }
     acting = {label: result for label, result in learned.items() if result.has_policy}
-    y = "value_error" if score == "value_error" else None
+    y = score if score in LOWER_IS_BETTER else None
     panels: list[Any] = []
     if all(result.keep != "scores" for result in shown.values()):
         panels.append(lambda ax: plot_curves(list(shown.values()), list(shown), ax, y=y, statistic=statistic))
