@@ -38,7 +38,7 @@ def use_rows(batch, table, rows, bits):
     )
 
 
-@pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 7, 8, 9])
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 7, 8, 9, 17, 32, 33, 200])
 def test_vector_instructions_equal_their_python_definitions(width):
     rng, batch = np.random.default_rng(width), Batch(Rows(width), range(1))
     for _ in range(300):

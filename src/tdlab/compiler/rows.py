@@ -1,9 +1,10 @@
-"""Operations on short rows, such as a state's action values, that every step needs.
+"""Operations on rows, such as a state's action values, that every step needs.
 
-Each is defined by its Python loop. For a short row of known length, the same result comes from a few vector
-instructions and no branch, which LLVM does not find by itself.
+Each is defined by its Python loop. For a row of known length, the same result comes from vector instructions and
+hardly a branch, which LLVM does not find by itself.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,23 +21,29 @@ from tdlab.compiler.inlining import call_template
 from tdlab.compiler.lowering import INT64, Vector
 
 SHORT = 8
+PIECE, WORD = 16, 32  # How many numbers of a long row are compared at a time, and turned into bits.
 DOUBLE, BYTE, INT32 = ir.DoubleType(), ir.IntType(8), ir.IntType(32)
 # The place of the k-th set bit of each byte.
 SET_BITS = np.argsort(~(np.arange(256)[:, None] >> np.arange(8)) & 1, kind="stable").astype(np.uint8)
 
 
-def _vectorised(emit: Callable[..., Any], returns: Any, sized: int) -> Callable[[Function], Function]:
-    """Inline a function, or `emit` its vector form where argument number `sized` is a short `Vector`."""
+def _vectorised(
+    emit: Callable[..., Any], returns: Any, sized: int, longest: float = math.inf
+) -> Callable[[Function], Function]:
+    """Inline a function, or `emit` its vector form where argument number `sized` is a `Vector`."""
+
+    def applies(kinds: Any) -> bool:
+        return isinstance(kinds[sized], Vector) and kinds[sized].length <= longest
 
     def register(function: Function) -> Function:
         class Call(call_template(function)):  # type: ignore[misc]
             def generic(self, args: Any, keywords: Any) -> Any:
-                if _is_short(args[sized]):
+                if applies(args):
                     return returns(*map(types.unliteral, args))
                 return super().generic(args, keywords)
 
             def get_impl_key(self, signature: Any) -> Any:
-                return emit if _is_short(signature.args[sized]) else function
+                return emit if applies(signature.args) else function
 
         @lower_builtin(emit, types.VarArg(types.Any))
         def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -50,10 +57,6 @@ def _vectorised(emit: Callable[..., Any], returns: Any, sized: int) -> Callable[
         return function
 
     return register
-
-
-def _is_short(kind: Any) -> bool:
-    return isinstance(kind, Vector) and kind.length <= SHORT
 
 
 def _load(builder: Any, pointer: Any, length: int) -> Any:
@@ -70,16 +73,39 @@ def _bits(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), INT64)
 
 
+def _allowed(builder: Any, mask: Any, start: Any, length: int) -> Any:
+    flags = _load(builder, builder.gep(mask.data, [start]), length)
+    return builder.icmp_unsigned("!=", flags, _filled(BYTE, 0, length))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
 def _emit_maximum(context: Any, builder: Any, length: int, values: Any, mask: Any) -> Any:
-    # Scalar loads can be served straight from a store that is still under way; a vector load would wait.
     terms = []
-    for action in range(length):
-        allowed = builder.icmp_unsigned("!=", builder.load(builder.gep(mask.data, [INT64(action)])), BYTE(0))
-        value = builder.load(builder.gep(values.data, [INT64(action)]))
-        terms.append(builder.select(allowed, value, DOUBLE(-np.inf)))
+    if length <= PIECE:
+        # Scalar loads can be served straight from a store that is still under way; a vector load would wait.
+        for action in map(INT64, range(length)):
+            allowed = builder.icmp_unsigned("!=", builder.load(builder.gep(mask.data, [action])), BYTE(0))
+            value = builder.load(builder.gep(values.data, [action]))
+            terms.append(builder.select(allowed, value, DOUBLE(-np.inf)))
+    else:
+        lowest = _filled(DOUBLE, -np.inf, PIECE)
+        best = cgutils.alloca_once_value(builder, lowest)
+
+        def include(start: Any) -> None:
+            piece = _load(builder, builder.gep(values.data, [start]), PIECE)
+            piece = builder.select(_allowed(builder, mask, start, PIECE), piece, lowest)
+            builder.store(_larger(builder, piece, builder.load(best)), best)
+
+        with cgutils.for_range(builder, INT64((length - 1) // PIECE)) as loop:
+            include(builder.mul(loop.index, INT64(PIECE)))
+        include(INT64(length - PIECE))
+        terms = [builder.extract_element(builder.load(best), INT32(lane)) for lane in range(PIECE)]
     while len(terms) > 1:
         a, b, *terms = terms
-        terms.append(builder.select(builder.fcmp_ordered(">", a, b), a, b))
+        terms.append(_larger(builder, a, b))
     return terms[0]
 
 
@@ -93,22 +119,72 @@ def maximum(values: Floats, mask: Mask) -> float:
     return best
 
 
-def _emit_draw(context: Any, builder: Any, length: int, values: Any, mask: Any, floor: Any, bits: Any) -> Any:
+def _candidates(builder: Any, values: Any, mask: Any, floor: Any, start: Any, length: int) -> Any:
+    """A bit for each action from `start` on: whether it is allowed, and not below the floor."""
     width = 2 ** (length - 1).bit_length()  # Only whole registers turn into bits in one instruction.
-    row = _load(builder, values.data, length)
+    row = _load(builder, builder.gep(values.data, [start]), length)
     row = builder.shuffle_vector(
         row, row, ir.VectorType(INT32, width)([min(a, length - 1) for a in range(width)])
     )
     floors = builder.insert_element(_filled(DOUBLE, 0.0, width), floor, INT32(0))
     floors = builder.shuffle_vector(floors, floors, _filled(INT32, 0, width))
-    allowed = builder.icmp_unsigned("!=", _load(builder, mask.data, length), _filled(BYTE, 0, length))
-    candidates = builder.and_(
-        _bits(builder, builder.fcmp_unordered(">=", row, floors)), _bits(builder, allowed)
+    return builder.and_(
+        _bits(builder, builder.fcmp_unordered(">=", row, floors)),
+        _bits(builder, _allowed(builder, mask, start, length)),
     )
-    rank = builder.lshr(builder.mul(builder.ctpop(candidates), bits), INT64(32))
-    table = cgutils.global_constant(builder, "set_bits", cgutils.make_bytearray(SET_BITS.tobytes()))
-    place = builder.add(builder.mul(candidates, INT64(8)), rank)
-    return builder.zext(builder.load(builder.gep(table, [INT64(0), place])), INT64)
+
+
+def _set_bit(builder: Any, word: Any, rank: Any, length: int) -> Any:
+    """The place of the set bit that has `rank` others below it."""
+    if length <= SHORT:
+        table = cgutils.global_constant(builder, "set_bits", cgutils.make_bytearray(SET_BITS.tobytes()))
+        place = builder.add(builder.mul(word, INT64(8)), rank)
+        return builder.zext(builder.load(builder.gep(table, [INT64(0), place])), INT64)
+    half = 2 ** ((length - 1).bit_length() - 1)
+    low = builder.and_(word, INT64(2**half - 1))
+    above = builder.sub(rank, builder.ctpop(low))
+    is_high = builder.icmp_signed(">=", above, INT64(0))
+    word, rank = (
+        builder.select(is_high, builder.lshr(word, INT64(half)), low),
+        builder.select(is_high, above, rank),
+    )
+    return builder.add(builder.select(is_high, INT64(half), INT64(0)), _set_bit(builder, word, rank, half))
+
+
+def _emit_draw(context: Any, builder: Any, length: int, values: Any, mask: Any, floor: Any, bits: Any) -> Any:
+    def rank_among(count: Any) -> Any:
+        return builder.lshr(builder.mul(count, bits), INT64(32))
+
+    def first_if_none(word: Any, action: Any) -> Any:
+        return builder.select(cgutils.is_null(builder, word), INT64(0), action)
+
+    if length <= WORD:
+        word = _candidates(builder, values, mask, floor, INT64(0), length)
+        action = _set_bit(builder, word, rank_among(builder.ctpop(word)), length)
+        return action if length <= SHORT else first_if_none(word, action)
+
+    # One pass notes each piece's candidates and how many came before it, and one finds the piece of the rank.
+    whole = (length - 1) // WORD
+    words, earlier = (cgutils.alloca_once(builder, INT64, size=whole + 1) for _ in range(2))
+    count, chosen = (cgutils.alloca_once_value(builder, INT64(0)) for _ in range(2))
+
+    def note(piece: Any, width: int) -> None:
+        word = _candidates(builder, values, mask, floor, builder.mul(piece, INT64(WORD)), width)
+        builder.store(word, builder.gep(words, [piece]))
+        builder.store(builder.load(count), builder.gep(earlier, [piece]))
+        builder.store(builder.add(builder.load(count), builder.ctpop(word)), count)
+
+    with cgutils.for_range(builder, INT64(whole)) as loop:
+        note(loop.index, WORD)
+    note(INT64(whole), length - whole * WORD)
+    rank = rank_among(builder.load(count))
+    with cgutils.for_range(builder, INT64(whole + 1), start=INT64(1)) as loop:
+        is_reached = builder.icmp_signed(">=", rank, builder.load(builder.gep(earlier, [loop.index])))
+        builder.store(builder.add(builder.load(chosen), builder.zext(is_reached, INT64)), chosen)
+    piece = builder.load(chosen)
+    word, before = (builder.load(builder.gep(noted, [piece])) for noted in (words, earlier))
+    place = _set_bit(builder, word, builder.sub(rank, before), WORD)
+    return first_if_none(word, builder.add(builder.mul(piece, INT64(WORD)), place))
 
 
 @_vectorised(_emit_draw, types.int64, sized=1)
@@ -146,7 +222,7 @@ def _emit_sum(context: Any, builder: Any, length: int, table: Any, rows: Any, ou
     return context.get_dummy_value()
 
 
-@_vectorised(_emit_sum, types.none, sized=2)
+@_vectorised(_emit_sum, types.none, sized=2, longest=SHORT)
 def sum_rows(table: np.ndarray, rows: Integers, out: np.ndarray) -> None:
     """Set `out` to the sum of these rows of the table."""
     for column in range(len(out)):
@@ -163,7 +239,7 @@ def _emit_average(context: Any, builder: Any, length: int, first: Any, second: A
     return context.get_dummy_value()
 
 
-@_vectorised(_emit_average, types.none, sized=2)
+@_vectorised(_emit_average, types.none, sized=2, longest=SHORT)
 def average(first: Floats, second: Floats, out: Floats) -> None:
     """Set `out` to the mean of two rows."""
     for column in range(len(out)):
