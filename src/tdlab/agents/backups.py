@@ -4,11 +4,9 @@ Methods differ in `rest`, their estimate of what follows a step: V(S′) for TD,
 Each hands it to one of these backups. State values are action values with the one action 0.
 """
 
-import numpy as np
-
 from tdlab.agents.schedules import Rate
-from tdlab.agents.window import Window
-from tdlab.compiler.component import Component, fixed
+from tdlab.agents.window import Returns
+from tdlab.compiler.component import Component
 from tdlab.task import Task
 from tdlab.values.function import ValueFunction
 from tdlab.values.traces import Traced, traced
@@ -33,45 +31,23 @@ class NStep(OneStep):
 
     def __init__(self, task: Task, Q: ValueFunction, alpha: Rate, n: int, off_policy: bool) -> None:
         super().__init__(task, Q, alpha)
-        self.n, self.window = n, Window(n)
-        self.off_policy = fixed(off_policy)
-        self.ratios = np.ones(self.window.size if off_policy else 1)
+        self.n, self.window = n, Returns(n, task.gamma, off_policy)
 
     def restart(self) -> None:
-        self.window.t = 0
+        self.window.start_at(0)
 
     def step(self, S: int, A: int, R: float, rest: float, ends: bool, rho: float) -> None:
         if self.n == 1:
             self.Q.learn(S, A, R + self.gamma * rest, self.alpha.visit(S, A) * rho)
             return
         window = self.window
-        if self.off_policy:
-            self.ratios[window.at(window.t)] = rho
-        window.add(S, A, R)
-        tau = (
-            window.t - self.n
-        )  # The time whose estimate is updated. When the episode ends, all that wait are.
-        if tau < 0 and not ends:
-            return
-        tau = tau if tau > 0 else 0
-
-        G, rho, t = rest, 1.0, window.t
-        while t > tau:
-            t -= 1
-            i = window.at(t)
-            G = window.R[i] + self.gamma * G
-            rho *= self.ratios[i] if self.off_policy else 1.0
-            if ends:  # Keep each waiting step's own return and ratio.
-                window.R[i], self.ratios[i if self.off_policy else 0] = G, rho
-        self.update(window.at(tau), G, rho)
-        if ends:
-            for t in range(tau + 1, window.t):
-                i = window.at(t)
-                self.update(i, window.R[i], self.ratios[i] if self.off_policy else 1.0)
-
-    def update(self, i: int, G: float, rho: float) -> None:
-        S, A = self.window.S[i], self.window.A[i]
-        self.Q.learn(S, A, G, self.alpha.visit(S, A) * rho)
+        window.add_step(S, A, R, rho)
+        # τ is the time whose estimate is updated. When the episode ends, all that wait are.
+        first = window.t - self.n
+        for tau in range(first if first > 0 else 0, window.t if ends else first + 1):
+            G, rho = window.since(tau, rest)
+            S, A = window.S[window.at(tau)], window.A[window.at(tau)]
+            self.Q.learn(S, A, G, self.alpha.visit(S, A) * rho)
 
 
 class Traces(OneStep):
