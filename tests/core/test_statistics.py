@@ -1,5 +1,7 @@
 """The intervals cover as often as they say, by simulation."""
 
+import functools
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -61,3 +63,18 @@ def test_a_difference_in_words_counts_the_seeds_left_out():
         "B has a higher mean return than A, by 2 (95% interval 2 to 2). "
         "This leaves out 1 seeds on which one diverged or has no score."
     )
+
+
+@pytest.mark.parametrize("count", [5, 8, 301])
+@pytest.mark.parametrize("statistic", ["mean", "median", "iqm"])
+def test_the_bootstrap_is_that_of_resampling_each_point(statistic, count):
+    reduce = {
+        "mean": np.mean,
+        "median": np.median,
+        "iqm": functools.partial(stats.trim_mean, proportiontocut=0.25),
+    }
+    samples = skewed((count, 3))
+    draws = np.random.default_rng(0).integers(count, size=(2000, count), dtype=np.int32)
+    resampled = reduce[statistic](np.sort(samples, axis=0)[draws], axis=1)
+    expected = reduce[statistic](samples, axis=0), *np.quantile(resampled, [0.025, 0.975], axis=0)
+    np.testing.assert_allclose(interval(samples, statistic, bootstrap=True), expected, atol=1e-12)

@@ -1,13 +1,16 @@
 """Estimates over runs. Samples lie along the first axis."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tdlab import checks
+from tdlab.threads import plain_blas
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
+DRAWS_AT_A_TIME = 2**19
 STATISTICS = ("mean", "median", "iqm")
 
 
@@ -17,12 +20,33 @@ class Interval(NamedTuple):
     high: Any
 
 
-def statistic_of(samples: np.ndarray, statistic: str, axis: int = 0) -> Any:
-    if checks.one_of("statistic", statistic, STATISTICS) == "iqm":
-        from scipy.stats import trim_mean
+def _trimmed(count: int, statistic: str) -> int:
+    """Each statistic is the mean of the sorted samples, without this many at either end."""
+    return {"mean": 0, "median": (count - 1) // 2, "iqm": count // 4}[statistic]
 
-        return trim_mean(samples, 0.25, axis=axis)
-    return getattr(np, statistic)(samples, axis=axis)
+
+def statistic_of(samples: np.ndarray, statistic: str) -> Any:
+    if checks.one_of("statistic", statistic, STATISTICS) == "iqm":
+        cut = _trimmed(len(samples), statistic)
+        return np.sort(samples, axis=0)[cut : len(samples) - cut].mean(axis=0)
+    return getattr(np, statistic)(samples, axis=0)
+
+
+def _resampled(samples: np.ndarray, statistic: str) -> Iterator[np.ndarray]:
+    """The statistic of each resample, in batches.
+
+    Drawing ranks, in place of runs, gives weights that serve every point of a curve in one matrix product.
+    """
+    count, rng = len(samples), np.random.default_rng(0)
+    ordered, cut = np.sort(samples, axis=0), _trimmed(count, statistic)
+    size = max(1, DRAWS_AT_A_TIME // count)
+    for done in range(0, RESAMPLES, size):
+        ranks = rng.integers(count, size=(min(size, RESAMPLES - done), count), dtype=np.int32)
+        kept = np.sort(ranks)[:, cut : count - cut] if cut else ranks
+        low, width = kept.min(), np.ptp(kept) + 1
+        places = kept - low + width * np.arange(len(kept))[:, None]
+        weights = np.bincount(places.ravel(), minlength=len(kept) * width).reshape(-1, width)
+        yield weights.astype(float) @ ordered[low : low + width] / kept.shape[1]
 
 
 def interval(
@@ -42,18 +66,9 @@ def interval(
 
         half = stdtrit(count - 1, (1 + confidence) / 2) * samples.std(axis=0, ddof=1) / np.sqrt(count)
         return Interval(estimate, estimate - half, estimate + half)
-    import scipy.stats
-
-    found = scipy.stats.bootstrap(
-        (samples,),
-        lambda resampled, axis: statistic_of(resampled, statistic, axis),
-        n_resamples=RESAMPLES,
-        batch=max(1, 2**22 // samples.size),
-        confidence_level=confidence,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    )
-    return Interval(estimate, *found.confidence_interval)
+    with plain_blas():
+        resampled = np.concatenate(list(_resampled(samples, statistic)))
+    return Interval(estimate, *np.quantile(resampled, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0))
 
 
 def tolerance_band(samples: np.ndarray, content: float = 0.9) -> tuple[Any, Any, float]:
