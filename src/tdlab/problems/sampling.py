@@ -73,6 +73,11 @@ class _Outcomes(Component):
         self.lottery = (
             Lottery(np.arange(2), np.ones(1)) if certain else Lottery(model.pointers, model.probabilities)
         )
+        self.starts = shared(np.flatnonzero(model.start))
+        self.start_lottery = Lottery(np.array([0, len(self.starts)]), model.start[self.starts])
+
+    def draw_start(self, random: Random) -> int:
+        return self.starts[self.start_lottery.draw(0, random) if len(self.starts) > 1 else 0]
 
     def draw(self, row: int, random: Random) -> int:
         return row if self.certain else self.lottery.draw(row, random)
@@ -89,8 +94,6 @@ class ModelSimulator(Simulator):
         self.outcomes = _outcomes[model]
         self.state = 0
         self.action_count = fixed(len(model.actions))
-        self.starts = shared(np.flatnonzero(model.start))
-        self.start_lottery = Lottery(np.array([0, len(self.starts)]), model.start[self.starts])
         # What a model lacks is a constant here, and so costs nothing in a step.
         self.hides = fixed(model.observed is not None)
         self.observed = shared([] if model.observed is None else model.observed, np.int64)
@@ -102,7 +105,7 @@ class ModelSimulator(Simulator):
         )
 
     def reset(self) -> None:
-        self.enter(self.starts[self.start_lottery.draw(0, self.random) if len(self.starts) > 1 else 0])
+        self.enter(self.outcomes.draw_start(self.random))
 
     def step(self, action: int) -> tuple[float, bool, bool]:
         row = self.state * self.action_count + action
