@@ -25,6 +25,7 @@ import numpy as np
 import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 log = logging.getLogger("tdlab")
 UNUSED_SECONDS = 30 * 24 * 3600
@@ -66,7 +67,8 @@ class DiskCache(NullCache):
         return cache_folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.gz"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Loading needs only the runtime. `context.refresh()` would import all of the compiler, for half a second.
+        rtsys.initialize(context)
         if path := self._path(signature, context.codegen()):
             # Whatever is wrong with the file, compiling again mends it.
             with contextlib.suppress(Exception):
