@@ -1,12 +1,13 @@
-import matplotlib
+import os
+import sys
+
 import pytest
 
-matplotlib.use("Agg")
+os.environ["MPLBACKEND"] = "Agg"
 
 
 @pytest.fixture(autouse=True)
 def close_figures():
     yield
-    from matplotlib import pyplot
-
-    pyplot.close("all")
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
