@@ -122,7 +122,7 @@ def _sampled(
     recorder: Any = batch.all.recorder
     if budget.unit == "steps":
         return Scores(curves.rewards.mean(axis=1), np.zeros(len(runs)), recorder.total.copy(), unknown, False)
-    counts = batch.all.episodes.count
+    counts = np.asarray(batch.all.episodes.count)
     sampled = np.arange(recorder.log.returns.shape[1]) < counts[:, None]
     values = recorder.log.returns.mean(axis=1, where=sampled)
     finishes = 1 - curves.truncated.sum(axis=1) / counts

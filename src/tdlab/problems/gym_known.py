@@ -49,7 +49,7 @@ def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
 
 
 def _twin(env: Any) -> MDP | Problem | str:
-    makers = {
+    makers: dict[str, Any] = {
         _qualified(ModelEnv): ModelEnv.as_model,
         _qualified(CompiledEnv): CompiledEnv.as_problem,
         **twins(),
