@@ -170,7 +170,9 @@ def read_policy_file(given: Any) -> Any:
     from tdlab.tables.header import Columns
     from tdlab.tables.read import read_table
 
-    table = read_table(given, Columns(("state", "action"), ("probability",), vectors=("state",)))
+    table = read_table(given, Columns(("state", "action"), ("probability", "step"), vectors=("state",)))
+    if "step" in table:
+        raise ValueError(f"{given} has a policy for each step, which is not read from CSV: use save and load")
     (states, (s,)), (actions, (a,)) = table.labels("state"), table.labels("action")
     table.refuse(s < 0, "state", "given in every row")
     chances = table.numbers("probability", unless=a < 0) if "probability" in table else np.ones(len(table))

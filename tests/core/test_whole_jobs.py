@@ -14,6 +14,7 @@ from tdlab.cli.play import _chosen
 from tdlab.cli.show import as_study
 from tdlab.plots.film import _episode
 from tdlab.plots.grids import sampled_path
+from tdlab.plots.kinds import overview
 
 MODEL = """state,action,next_state,probability,reward
 good,run,good,0.5,10
@@ -150,7 +151,8 @@ def test_results_share_axes():
         tdlab.train("cliff", tdlab.Sarsa(), episodes=episodes, runs=2).plot(ax=ax, label=f"{episodes}")
     lines = {line.get_label(): line for line in ax.lines}
     assert len(lines) == len(ax.lines) and lines["5"].get_color() != lines["50"].get_color()
-    assert ax.get_xlim()[1] >= 50 and ax.get_ylim()[0] < lines["5"].get_ydata()[-1] < ax.get_ylim()[1]
+    assert ax.get_xlim()[0] == 0 and ax.get_xlim()[1] >= 50
+    assert ax.get_ylim()[0] < lines["5"].get_ydata()[-1] < ax.get_ylim()[1]
 
 
 def test_a_path_on_a_slippery_floor_is_the_intended_one():
@@ -161,3 +163,29 @@ def test_a_path_on_a_slippery_floor_is_the_intended_one():
 def test_gamma_on_an_agent_points_to_the_problem():
     with pytest.raises(ValueError, match="pass it to train"):
         tdlab.Sarsa(gamma=0.9)
+
+
+def test_the_overview_shows_the_frozen_policy_where_it_was_recorded():
+    study = tdlab.compare("cliff", tdlab.Sarsa(), episodes=10, runs=2, record="greedy_return")
+    assert overview(study).axes[1].get_ylabel() == "Return of the frozen policy"
+
+
+def test_a_policy_for_each_step_is_not_read_as_one_policy(model):
+    tdlab.solve(model, horizon=2).policy.to_csv("steps.csv")
+    with pytest.raises(ValueError, match="for each step"):
+        tdlab.evaluate(model, "steps.csv")
+
+
+def test_an_exported_table_names_no_action_that_the_policy_would_not_take(model):
+    learner = tdlab.Learner(tdlab.QLearning(), 2, 2)
+    learner.act(0, mask=[False, True])
+    learner.observe(1, 0, True)
+    learner.policy.to_csv("masked.csv")
+    assert model.with_name("masked.csv").read_text(encoding="utf-8-sig").split() == [
+        "state,action",
+        "0,1",
+        "1,",
+    ]
+    tdlab.evaluate(model, "random").to_csv("random.csv")
+    rows = model.with_name("random.csv").read_text(encoding="utf-8").split()[1:]
+    assert [row.split(",")[2] for row in rows] == ["run", ""]

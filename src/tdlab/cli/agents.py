@@ -67,7 +67,7 @@ def _agent_class(text: str) -> tuple[Any, str]:
     """The class, and the text of its settings."""
     from tdlab.agents import by_name
 
-    file, is_own, rest = text.partition(".py:")
+    file, is_own, rest = (text + ":" * text.endswith(".py")).partition(".py:")
     name, _, settings = (rest if is_own else text).partition(":")
     if is_own:
         from tdlab.problems.resolve import load_name

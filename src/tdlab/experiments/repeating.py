@@ -55,7 +55,8 @@ class _Script:
             return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
         if id(value) not in self._variables:
             self._variables[id(value)] = name = f"{role}_{len(self._variables) + 1}"
-            self.preamble[f"# {name} is your {getattr(value, '__name__', type(value).__name__)}."] = None
+            kind = getattr(value, "__name__", type(getattr(value, "unwrapped", value)).__name__)
+            self.preamble[f"# {name} is your {kind}."] = None
         return self._variables[id(value)]
 
     def _class(self, kind: type) -> str:

@@ -41,15 +41,22 @@ def run_scores(result: Result, score: str) -> np.ndarray:
     return np.where(result.finished & ~result.diverged, scores, np.nan)
 
 
-def _of_known(reduce: Callable[[np.ndarray], Any], values: np.ndarray | None) -> float:
-    known = np.zeros(0) if values is None else values[~np.isnan(values)]
+def _of_known(reduce: Callable[[np.ndarray], Any], values: np.ndarray) -> float:
+    known = values[~np.isnan(values)]
     return float(reduce(known)) if len(known) else math.nan
 
 
 def summarise(result: Result, score: str, statistic: str, bootstrap: bool) -> dict[str, Any]:
     scores = run_scores(result, score)
     estimate, low, high = map(float, interval(scores[~np.isnan(scores)], statistic, bootstrap))
-    greedy: Any = result.greedy if result.has_policy else None
+
+    def of_greedy(reduce: Callable[[np.ndarray], Any], name: str) -> float:
+        return (
+            _of_known(reduce, getattr(result.greedy, name)[result.finished])
+            if result.has_policy
+            else math.nan
+        )
+
     final = run_scores(result, "final")
     if score == "length":
         final = np.where(np.isnan(scores), np.nan, result.online["final_length"])
@@ -64,9 +71,9 @@ def summarise(result: Result, score: str, statistic: str, bootstrap: bool) -> di
         "low": low,
         "high": high,
         "final": _of_known(np.mean, final),
-        "greedy_median": _of_known(np.median, greedy and greedy.returns),
-        "greedy_finishes": _of_known(np.mean, greedy and greedy.finishes),
-        "greedy_regret": _of_known(np.median, greedy and greedy.regrets),
+        "greedy_median": of_greedy(np.median, "returns"),
+        "greedy_finishes": of_greedy(np.mean, "finishes"),
+        "greedy_regret": of_greedy(np.median, "regrets"),
         "cut": result.cut,
         "steps_per_second": result.steps / result.seconds if result.seconds else math.nan,
     }

@@ -64,7 +64,13 @@ def as_columns(solution: Solution) -> dict[str, Any]:
             "value": solution.v_steps[:-1, : len(states)].ravel(),
             "action": [action for step in steps for action in _actions(solution, step)],
         }
-    columns = {"state": states, "value": solution.v_table, "action": _actions(solution, 0)}
+    actions = _actions(solution, 0)
+    if solution.decisions.dtype.kind == "f":  # No one action stands for a choice by chance.
+        actions = [
+            a if certain else None
+            for a, certain in zip(actions, solution.decisions.max(axis=1) == 1, strict=False)
+        ]
+    columns = {"state": states, "value": solution.v_table, "action": actions}
     return columns | {
         f"q({a})": q for a, q in zip(solution.actions, _finite(solution.q_table.T), strict=True)
     }

@@ -76,7 +76,10 @@ def plot_curves(
     across = f"{statistic.replace('iqm', 'interquartile mean')} of {runs:,} runs" if runs > 1 else "one run"
     averaged = f" (points average {first.window})" if first.window > 1 else ""
     tidy(ax, first.unit.capitalize() + averaged, NAMES.get(y, y), f"{text(problem.name)}: {across}{caption}")
-    ax.set_xlim(left=0, auto=None)
+    ax.autoscale(axis="x")
+    ax.set_xlim(left=0)
+    if ax.get_xscale() == "linear":
+        ax.locator_params(axis="x", integer=True)
     ax.legend(frameon=False, fontsize="small", loc="lower right" if _rises(centres) else "upper right")
     return ax
 

@@ -1,5 +1,6 @@
 """The plots that results and studies offer, and the one figure that sums up a study."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,9 +82,12 @@ def overview(study: Study, score: str | None = None, statistic: str = "mean") ->
     }
     acting = {label: result for label, result in learned.items() if result.has_policy}
     y = score if score in LOWER_IS_BETTER else None
+    curves = functools.partial(plot_curves, list(shown.values()), list(shown), statistic=statistic)
     panels: list[Any] = []
     if all(result.keep != "scores" for result in shown.values()):
-        panels.append(lambda ax: plot_curves(list(shown.values()), list(shown), ax, y=y, statistic=statistic))
+        panels.append(lambda ax: curves(ax, y=y))
+        if all("greedy_return" in result.history for result in shown.values()):
+            panels.append(lambda ax: curves(ax, y="greedy_return"))
     if study.is_sweep:
         panels.append(lambda ax: plot_sensitivity(study, ax, score=score, statistic=statistic))
     elif study.problem.grid and acting:

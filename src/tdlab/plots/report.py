@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 from tdlab.atomic import replacing
 from tdlab.experiments.study import FEW, Study
 from tdlab.experiments.summary import Table
-from tdlab.plots.kinds import overview, plot_study
-from tdlab.plots.sensitivity import swept_names
+from tdlab.plots.kinds import overview
+from tdlab.plots.sensitivity import plot_sensitivity, swept_names
 from tdlab.storage.archive import versions
 
 STYLE = """
@@ -57,12 +57,9 @@ def _list(sentences: Iterable[object]) -> str:
 
 
 def _further_plots(study: Study, score: str | None, statistic: str) -> Iterator[str]:
-    wanted = [("sensitivity", {"x": name, "score": score}) for name in swept_names(study)[1:]]
-    if all("greedy_return" in result.history and result.keep != "scores" for result in study.results):
-        wanted.append(("curve", {"y": "greedy_return", "score": score}))
-    for kind, options in wanted:
+    for name in swept_names(study)[1:]:
         figure = Figure(figsize=(5.5, 3.9), layout="constrained")
-        ax = plot_study(study, kind, figure.add_subplot(), statistic=statistic, **options)
+        ax = plot_sensitivity(study, figure.add_subplot(), x=name, score=score, statistic=statistic)
         yield _image(figure, f"{ax.get_ylabel()} by {ax.get_xlabel()}", "half")
 
 

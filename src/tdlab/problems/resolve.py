@@ -72,7 +72,7 @@ def load_name(path: str | os.PathLike[str], name: str) -> Any:
         key for key, value in names.items() if not key.startswith("__") and not inspect.ismodule(value)
     ]
     if not name:
-        defined.sort(key=lambda key: hasattr(names[key], "_declaration"))
+        defined.sort(key=lambda key: hasattr(names[key], "_declaration") or hasattr(names[key], "rule"))
         raise ValueError(f"name what to use in {path}, as in {path}:{defined[-1] if defined else 'Name'}")
     return names[checks.one_of(f"name in {path}", name, defined)]
 
@@ -141,6 +141,8 @@ def _read(path: Path) -> MDP:
     from tdlab.problems.maps import read_map
     from tdlab.problems.model_csv import read_model
 
+    if path.suffix.lower() == ".npz":
+        raise ValueError(f"{path} is saved work, not a problem: open it with tdlab.load or `tdlab show`")
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         raise ValueError(f'{path} is a workbook: save its sheet as "CSV UTF-8", and pass that file')
     return read_model(path) if path.suffix.lower() in MODEL_SUFFIXES else read_map(path)

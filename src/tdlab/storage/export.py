@@ -78,7 +78,10 @@ def policy_columns(policy: Any) -> Columns:
         action = policy.choices.ravel()
     else:
         table = action_chances(policy)
-        # One more action, which is no action, stands where a policy that was fitted to a log has no data.
+        if hasattr(policy, "learned") and policy.learned.problem.shows_masks:
+            policy.learned.require_masks(None, "keep this policy with policy.save")
+            table = table * (policy.learned.weights["allowed"][0] > 0).any(axis=1, keepdims=True)
+        # One more action, which is no action, stands where a policy has had no data, or has seen no mask.
         table = np.column_stack([table, np.where(table.any(axis=1), 0, np.nan)])
         state, action = np.nonzero(table)
         if len(state) > len(states):
