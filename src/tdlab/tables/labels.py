@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import re
 import unicodedata
 from collections.abc import Hashable
@@ -23,14 +24,19 @@ _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+|(\.[0-9]+)?e[-+][0-9]+)")
 
 def to_cell(value: Any) -> Any:
     """Numbers stay numbers. Text that a spreadsheet would run or convert gets a leading apostrophe."""
-    value = as_label(value)
+    if type(value) not in (str, int, float):
+        value = as_label(value)
     if value is None or isinstance(value, bool | float):
         return value
     if isinstance(value, int):
         return int(value) if abs(value) < 10**15 else f"'{int(value)}"  # A spreadsheet keeps only 15 digits.
     if isinstance(value, tuple):
         return repr(value)
-    text = str(value)
+    return _text_cell(str(value))
+
+
+@functools.lru_cache(maxsize=4096)  # A column of labels repeats a few, millions of times.
+def _text_cell(text: str) -> str:
     plain = text[:1].isalpha() and from_cell(text) == text and not _CONVERTED.match(text)
     return text if plain else f"'{text}"
 

@@ -1,6 +1,7 @@
 """Writing a table that is safe to open in a spreadsheet."""
 
 import csv
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -27,12 +28,13 @@ def write_csv(path: str | os.PathLike[str], columns: Mapping[Any, Iterable[Any]]
 
 def _cells(column: Iterable[Any]) -> Iterator[Any]:
     if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuf":
-        for first in range(0, len(column), _BLOCK):
-            block = column[first : first + _BLOCK]
-            yield from (
-                block if np.isfinite(block).all() else np.array(list(_cells(list(block))), object)
-            ).tolist()
-    else:
-        for cell in map(to_cell, column):
-            # A spreadsheet takes -inf for a formula. With a space before it, it is text, and still a float.
-            yield None if cell != cell else " -inf" if cell == -np.inf else cell
+        blocks = (column[first : first + _BLOCK] for first in range(0, len(column), _BLOCK))
+        return itertools.chain.from_iterable(
+            block.tolist() if np.isfinite(block).all() else map(_shown, block.tolist()) for block in blocks
+        )
+    return map(_shown, map(to_cell, column))
+
+
+def _shown(cell: Any) -> Any:
+    # A spreadsheet takes -inf for a formula. With a space before it, it is text, and still a float.
+    return None if cell != cell else " -inf" if cell == -np.inf else cell
