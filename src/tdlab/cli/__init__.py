@@ -1,5 +1,7 @@
 """The command line. Each command is the function `command` of its module, and imports its needs when run."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -37,6 +39,7 @@ def _is_users(error: Exception) -> bool:
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # Collecting all that was imported would be a tenth of a short command.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("tdlab").setLevel(logging.INFO)
     try:
