@@ -24,6 +24,9 @@ class Settings:
         for cls in reversed(type(self).__mro__):
             if "check" in vars(cls):
                 vars(cls)["check"](self)
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            if field.type in (float, "float") and type(value := getattr(self, field.name)) is int:
+                self.keep(field.name, float(value))  # Or else 1 and 1.5 would each be compiled.
 
     def check(self) -> None:
         """Raise `ValueError` or `TypeError` for a wrong setting."""

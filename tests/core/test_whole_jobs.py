@@ -189,3 +189,18 @@ def test_an_exported_table_names_no_action_that_the_policy_would_not_take(model)
     tdlab.evaluate(model, "random").to_csv("random.csv")
     rows = model.with_name("random.csv").read_text(encoding="utf-8").split()[1:]
     assert [row.split(",")[2] for row in rows] == ["run", ""]
+
+
+def test_a_saved_result_has_a_command_too():
+    result = tdlab.train("cliff", tdlab.Sarsa(alpha=0.3), episodes=5, runs=2, seed=4, gamma=0.8)
+    result.save("one.npz")
+    assert_array_equal(repeated(as_study(tdlab.load("one.npz"))).results[0].weights, result.weights)
+
+
+def test_a_whole_number_for_a_users_real_setting_needs_no_compilation_of_its_own():
+    class Mine(tdlab.Control):
+        beta: float = 0.5
+        depth: int = 1
+
+    agent = Mine(beta=2, depth=2)
+    assert (type(agent.beta), type(agent.depth)) == (float, int)

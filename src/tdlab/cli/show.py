@@ -70,11 +70,14 @@ def as_study(saved: Any) -> Any:
     import numpy as np
 
     from tdlab.experiments.execution import Execution
+    from tdlab.experiments.repeating import repeating_call
     from tdlab.experiments.scores import Scores
 
     study = saved
     if isinstance(saved, tdlab.Result):
-        study = tdlab.Study([saved], [repr(saved.agent)], Execution(), "")
+        given = {saved.budget.unit: saved.budget.amount, "runs": saved.runs, "seed": saved.seed}
+        command = repeating_call(saved.problem, [saved.agent], given)
+        study = tdlab.Study([saved], [repr(saved.agent)], Execution(), command)
     for result in study.results:
         try:
             result.has_policy and result.greedy  # noqa: B018

@@ -18,7 +18,7 @@ def repeating_call(problem: Problem, agents: Any, given: dict[str, Any]) -> str:
         name, settings = problem.source
         subject = f"problem({name!r}, {script.keywords(settings)})"
     else:
-        subject = script.value(problem.source, "problem")
+        subject = script.value(problem if problem.source is None else problem.source, "problem")
     given = given | {"gamma": problem.gamma, "max_episode_steps": problem.max_episode_steps}
     keywords = script.keywords({key: value for key, value in given.items() if value is not None})
     call = f"study = compare({subject}, {script.value(agents, 'agents')}, {keywords})"
@@ -43,7 +43,7 @@ class _Script:
         if value is None or type(value) in (bool, int, float, str):
             return repr(value)
         if isinstance(value, Settings):
-            return f"{self._class(type(value))}({self.keywords(value.changed_settings())})"
+            return f"{self._class(value)}({self.keywords(value.changed_settings())})"
         if isinstance(value, dict):
             return (
                 "{"
@@ -56,12 +56,13 @@ class _Script:
         if id(value) not in self._variables:
             self._variables[id(value)] = name = f"{role}_{len(self._variables) + 1}"
             kind = getattr(value, "__name__", type(getattr(value, "unwrapped", value)).__name__)
-            self.preamble[f"# {name} is your {kind}."] = None
+            self.preamble[f"# {name} is your {value.name if isinstance(value, Problem) else kind}."] = None
         return self._variables[id(value)]
 
-    def _class(self, kind: type) -> str:
+    def _class(self, settings: Settings) -> str:
+        kind = type(settings)  # A loaded file's stand-in for the user's class has `_code`.
         module, name = kind.__module__, kind.__name__
-        if module == "__main__" or "<" in module + kind.__qualname__:
+        if module == "__main__" or "<" in module + kind.__qualname__ or "_code" in vars(settings):
             self.preamble[f"# {name} is your own class."] = None
         elif not module.startswith("tdlab."):
             self.preamble[f"from {module} import {name}"] = None
