@@ -24,8 +24,9 @@ _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+|(\.[0-9]+)?e[-+][0-9]+)")
 
 def to_cell(value: Any) -> Any:
     """Numbers stay numbers. Text that a spreadsheet would run or convert gets a leading apostrophe."""
-    if type(value) not in (str, int, float):
-        value = as_label(value)
+    if type(value) is str:
+        return _text_cell(value)
+    value = as_label(value)
     if value is None or isinstance(value, bool | float):
         return value
     if isinstance(value, int):
