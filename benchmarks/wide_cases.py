@@ -19,6 +19,7 @@ import planning_models as models
 import scipy.stats
 import tables
 import wide_peers as peers
+from matplotlib import pyplot
 
 import tdlab
 from tdlab import TD, QLearning, Sarsa
@@ -176,6 +177,7 @@ def saved(runs):
 
 def png(ax):
     ax.figure.savefig(io.BytesIO())
+    pyplot.close(ax.figure)
 
 
 def bootstrap(study):
@@ -248,7 +250,7 @@ GROUPS = {
     "planning": [
         beside_quantecon("{} states", M, lambda S: models.random_sparse(S, 2, 3)),
         beside_quantecon("{} states, 200 actions", 5000, lambda S: models.random_sparse(S, 200, 3)),
-        beside_quantecon("{} states, 1,000 successors", 2000, lambda S: models.random_sparse(S, 2, 1000)),
+        beside_quantecon("5,000 states, {} successors", 1000, lambda n: models.random_sparse(5000, 2, n)),
         Case("evaluate: {} states", 300_000, call(tdlab.evaluate, random_arrays),
              "solve", call(tdlab.solve, random_arrays)),
     ],
