@@ -157,7 +157,7 @@ def actor(policy: Any, task: Task, name: str = "policy") -> Actor:
             policy_table(StepPolicy(policy.observations, policy.actions, steps)[k], task.problem, name)
             for k in range(len(steps))
         ]
-        return StepActor(task, np.array([table.argmax(axis=1) for table in tables])[places])
+        return StepActor(task, np.array([table.argmax(axis=1) for table in tables])[places.ravel()])
     if callable(policy) and not is_finite:
         return PythonActor(task, policy)
     return TableActor(task, policy_table(policy, task.problem, name))

@@ -27,7 +27,7 @@ DOUBLE, BYTE, INT32 = ir.DoubleType(), ir.IntType(8), ir.IntType(32)
 SET_BITS = np.argsort(~(np.arange(256)[:, None] >> np.arange(8)) & 1, kind="stable").astype(np.uint8)
 
 
-def _vectorised(
+def vectorised(
     emit: Callable[..., Any], returns: Any, sized: int, longest: float = math.inf
 ) -> Callable[[Function], Function]:
     """Inline a function, or `emit` its vector form where argument number `sized` is a `Vector`."""
@@ -59,13 +59,13 @@ def _vectorised(
     return register
 
 
-def _load(builder: Any, pointer: Any, length: int) -> Any:
+def load_vector(builder: Any, pointer: Any, length: int) -> Any:
     return builder.load(
         builder.bitcast(pointer, ir.VectorType(pointer.type.pointee, length).as_pointer()), align=1
     )
 
 
-def _filled(element: Any, value: Any, length: int) -> Any:
+def repeated(element: Any, value: Any, length: int) -> Any:
     return ir.VectorType(element, length)([value] * length)
 
 
@@ -74,8 +74,8 @@ def _bits(builder: Any, flags: Any) -> Any:
 
 
 def _allowed(builder: Any, mask: Any, start: Any, length: int) -> Any:
-    flags = _load(builder, builder.gep(mask.data, [start]), length)
-    return builder.icmp_unsigned("!=", flags, _filled(BYTE, 0, length))
+    flags = load_vector(builder, builder.gep(mask.data, [start]), length)
+    return builder.icmp_unsigned("!=", flags, repeated(BYTE, 0, length))
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -91,11 +91,11 @@ def _emit_maximum(context: Any, builder: Any, length: int, values: Any, mask: An
             value = builder.load(builder.gep(values.data, [action]))
             terms.append(builder.select(allowed, value, DOUBLE(-np.inf)))
     else:
-        lowest = _filled(DOUBLE, -np.inf, PIECE)
+        lowest = repeated(DOUBLE, -np.inf, PIECE)
         best = cgutils.alloca_once_value(builder, lowest)
 
         def include(start: Any) -> None:
-            piece = _load(builder, builder.gep(values.data, [start]), PIECE)
+            piece = load_vector(builder, builder.gep(values.data, [start]), PIECE)
             piece = builder.select(_allowed(builder, mask, start, PIECE), piece, lowest)
             builder.store(_larger(builder, piece, builder.load(best)), best)
 
@@ -109,7 +109,7 @@ def _emit_maximum(context: Any, builder: Any, length: int, values: Any, mask: An
     return terms[0]
 
 
-@_vectorised(_emit_maximum, types.float64, sized=1)
+@vectorised(_emit_maximum, types.float64, sized=1)
 def maximum(values: Floats, mask: Mask) -> float:
     """The largest value of an allowed action."""
     best = -np.inf
@@ -122,12 +122,12 @@ def maximum(values: Floats, mask: Mask) -> float:
 def _candidates(builder: Any, values: Any, mask: Any, floor: Any, start: Any, length: int) -> Any:
     """A bit for each action from `start` on: whether it is allowed, and not below the floor."""
     width = 2 ** (length - 1).bit_length()  # Only whole registers turn into bits in one instruction.
-    row = _load(builder, builder.gep(values.data, [start]), length)
+    row = load_vector(builder, builder.gep(values.data, [start]), length)
     row = builder.shuffle_vector(
         row, row, ir.VectorType(INT32, width)([min(a, length - 1) for a in range(width)])
     )
-    floors = builder.insert_element(_filled(DOUBLE, 0.0, width), floor, INT32(0))
-    floors = builder.shuffle_vector(floors, floors, _filled(INT32, 0, width))
+    floors = builder.insert_element(repeated(DOUBLE, 0.0, width), floor, INT32(0))
+    floors = builder.shuffle_vector(floors, floors, repeated(INT32, 0, width))
     return builder.and_(
         _bits(builder, builder.fcmp_unordered(">=", row, floors)),
         _bits(builder, _allowed(builder, mask, start, length)),
@@ -187,7 +187,7 @@ def _emit_draw(context: Any, builder: Any, length: int, values: Any, mask: Any, 
     return first_if_none(word, builder.add(builder.mul(piece, INT64(WORD)), place))
 
 
-@_vectorised(_emit_draw, types.int64, sized=1)
+@vectorised(_emit_draw, types.int64, sized=1)
 def draw_at_least(values: Floats, mask: Mask, floor: float, bits: int) -> int:
     """Draw evenly, by 32 random bits, among the allowed actions whose value is not below `floor`."""
     candidates = 0
@@ -207,13 +207,13 @@ def _emit_sum(context: Any, builder: Any, length: int, table: Any, rows: Any, ou
     add = builder.fadd if element == DOUBLE else builder.add
     # Whole registers, such as 2 + 1 for three columns, so that each load is part of its addition.
     pieces = [(length & -2 * width, width) for width in (8, 4, 2, 1) if length & width]
-    totals = [cgutils.alloca_once_value(builder, _filled(element, 0, width)) for _, width in pieces]
+    totals = [cgutils.alloca_once_value(builder, repeated(element, 0, width)) for _, width in pieces]
     with cgutils.for_range(builder, builder.extract_value(rows.shape, 0)) as loop:
         row = builder.zext(builder.load(builder.gep(rows.data, [loop.index])), INT64)
         start = builder.gep(table.data, [builder.mul(row, INT64(length))])
         for (column, width), total in zip(pieces, totals, strict=True):
             builder.store(
-                add(builder.load(total), _load(builder, builder.gep(start, [INT64(column)]), width)), total
+                add(builder.load(total), load_vector(builder, builder.gep(start, [INT64(column)]), width)), total
             )
     for (column, _), total in zip(pieces, totals, strict=True):
         builder.store(
@@ -222,7 +222,7 @@ def _emit_sum(context: Any, builder: Any, length: int, table: Any, rows: Any, ou
     return context.get_dummy_value()
 
 
-@_vectorised(_emit_sum, types.none, sized=2, longest=SHORT)
+@vectorised(_emit_sum, types.none, sized=2, longest=SHORT)
 def sum_rows(table: np.ndarray, rows: Integers, out: np.ndarray) -> None:
     """Set `out` to the sum of these rows of the table."""
     for column in range(len(out)):
@@ -233,13 +233,13 @@ def sum_rows(table: np.ndarray, rows: Integers, out: np.ndarray) -> None:
 
 
 def _emit_average(context: Any, builder: Any, length: int, first: Any, second: Any, out: Any) -> Any:
-    total = builder.fadd(_load(builder, first.data, length), _load(builder, second.data, length))
-    mean = builder.fmul(total, _filled(DOUBLE, 0.5, length))
+    total = builder.fadd(load_vector(builder, first.data, length), load_vector(builder, second.data, length))
+    mean = builder.fmul(total, repeated(DOUBLE, 0.5, length))
     builder.store(mean, builder.bitcast(out.data, mean.type.as_pointer()), align=1)
     return context.get_dummy_value()
 
 
-@_vectorised(_emit_average, types.none, sized=2, longest=SHORT)
+@vectorised(_emit_average, types.none, sized=2, longest=SHORT)
 def average(first: Floats, second: Floats, out: Floats) -> None:
     """Set `out` to the mean of two rows."""
     for column in range(len(out)):
