@@ -108,7 +108,8 @@ class Batch(Generic[C]):
                 self.bind(path, array)
         while states:
             first, state = states.popitem()
-            for path, values in state.items():
+            while state:
+                path, values = state.popitem()
                 place = slice(first, first + len(values))
                 if path not in self.arrays:
                     self.records[path][place] = values

@@ -8,7 +8,7 @@ from numba.core import cgutils, types
 
 from tdlab.compiler.component import Floats
 from tdlab.compiler.lowering import INT64
-from tdlab.compiler.rows import DOUBLE, INT32, SHORT, repeated, load_vector, vectorised
+from tdlab.compiler.rows import DOUBLE, INT32, SHORT, load_vector, repeated, vectorised
 
 REGISTER = 4
 LANES = 8  # Independent partial sums, so that no addition waits for the one before.
@@ -24,7 +24,9 @@ def _emit_product(context: Any, builder: Any, columns: int, x: Any, table: Any, 
             for k, cell in enumerate(cells):
                 places = [(k * width + lane) // columns for lane in range(width)]
                 spread = builder.shuffle_vector(factors, factors, ir.VectorType(INT32, width)(places))
-                terms = builder.fmul(spread, load_vector(builder, builder.gep(first, [INT64(k * width)]), width))
+                terms = builder.fmul(
+                    spread, load_vector(builder, builder.gep(first, [INT64(k * width)]), width)
+                )
                 builder.store(builder.fadd(builder.load(cell), terms), cell)
         totals = [builder.load(cell) for cell in cells]
         return [builder.extract_element(total, INT32(lane)) for total in totals for lane in range(width)]

@@ -213,7 +213,8 @@ def _emit_sum(context: Any, builder: Any, length: int, table: Any, rows: Any, ou
         start = builder.gep(table.data, [builder.mul(row, INT64(length))])
         for (column, width), total in zip(pieces, totals, strict=True):
             builder.store(
-                add(builder.load(total), load_vector(builder, builder.gep(start, [INT64(column)]), width)), total
+                add(builder.load(total), load_vector(builder, builder.gep(start, [INT64(column)]), width)),
+                total,
             )
     for (column, _), total in zip(pieces, totals, strict=True):
         builder.store(

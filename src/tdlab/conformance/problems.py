@@ -123,7 +123,7 @@ def _keeps_the_past(problem: Problem, play: _Play) -> bool:
     steps = min(len(play.rewards), 2_000)
     if not problem.stepped:
         used = {path: value for path, value in play.batch.state().items() if path.startswith("problem.user.")}
-        return not play.matches(_Play(problem, steps, lambda batch: batch.merge({0: used})))
+        return not play.matches(_Play(problem, steps, lambda batch: batch.merge({0: dict(used)})))
     if problem.shares_environment:  # Its repeated plays have already shown it.
         return False
     with problem.simulator().source() as env:

@@ -3,7 +3,7 @@
 from tdlab.agents.rule import Rule
 from tdlab.compiler.batch import Batch
 from tdlab.compiler.component import Component, Integers, fixed
-from tdlab.compiler.functions import inline, kernel, outline
+from tdlab.compiler.functions import inline, kernel
 from tdlab.engine.logs import EpisodeLog, Recorder, RewardLog
 from tdlab.problems.simulator import Simulator, blank
 from tdlab.problems.spaces import Continuous
@@ -67,7 +67,6 @@ class Run(Component):
         self.recorder.step(self.action, reward, problem.observation, terminated, truncated)
         self.action = self.agent.step(reward, problem.observation, problem.mask(), terminated, truncated)
 
-    @outline
     def finish_rare_step(self, reward: float, terminated: bool, truncated: bool) -> bool:
         truncated = (truncated or self.clock.time() == self.time_limit) and not terminated
         self.respond(reward, terminated, truncated)
@@ -84,7 +83,6 @@ class Run(Component):
         clock.episodes += 1
         self.leave_episode()
 
-    @outline
     def attend(self) -> bool:
         """Do what is not due at every step, and say whether the run can go on without Python's help."""
         clock, steps = self.clock, self.clock.steps

@@ -134,7 +134,7 @@ def carry_out(
     if problem.stepped:
         spread(runs, split(len(runs), 1, most=1), work, 1, progress)
         return
-    growing = EPISODE_BYTES * final.amount // 4 if final.unit == "steps" else 0
+    growing = EPISODE_BYTES * final.amount // 8 if final.unit == "steps" else 0
     most = int(np.clip(PART_BYTES // (growing + min(runs.layout.bytes_per_run, 8192)), 4, 4096))
     spread(runs, split(len(runs), workers, most), work, workers, progress)
 
