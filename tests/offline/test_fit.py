@@ -11,6 +11,8 @@ from pytest import approx
 from tdlab.cli import main
 from tdlab.offline.fit import fit
 from tdlab.planning.evaluate import evaluate
+from tdlab.values.aggregation import StateAggregation
+from tdlab.values.mlp import MLP
 from tdlab.values.tiles import TileCoding
 
 NAMES = ("state", "action", "reward", "next_state", "terminated")
@@ -76,6 +78,19 @@ def test_the_end_of_the_records_is_no_free_way_out():
     assert (result.policy("a"), np.isnan(result.v("lost"))) == ("walk", True)
     assert "'lost'" in str(result.coverage)
     assert fit(rows, gamma=0.9, unknown_value=0).policy("a") == "wander"
+
+
+def test_least_squares_does_not_take_the_end_of_the_records_for_termination():
+    rows = [*COSTS, ("a", "wander", -1, "lost", False)]
+    result = fit(rows, "lspi", gamma=0.9)
+    assert result.q("a") == approx(fit(rows, gamma=0.9).q("a"), abs=1e-3)
+    assert result.policy("a") == "walk" and "'lost'" in str(result.coverage)
+
+    # The one feature is shared with the state that no row leaves, so v = 1 + v / 2.
+    features = StateAggregation(assignment=["all", "all"])
+    for policy in (None, "random"):
+        result = fit([(0, 0, 1, 1, False)], "lstd", gamma=0.5, features=features, policy=policy)
+        assert result.v_table == approx([2, 2], abs=1e-4)
 
 
 def test_min_count():
@@ -207,6 +222,8 @@ def test_lspi_steers_to_the_middle_and_keeps_to_its_data():
         ({"state": [0], "action": [0, 1], "reward": [0], "next_state": [0]}, {}, "equally long"),
         ({"state": [0], "action": [0], "reward": [0], "next_state": [1]}, {}, "column 'terminated'"),
         ([(0, 0, 1, 0, False)], {"method": "lstd", "gamma": 1}, "unbounded"),
+        ({"state": [0], "action": [0], "reward": [0], "next_state": [1]}, {"method": "lspi"}, "'terminated'"),
+        ([(0.5, 0, 1, 0.7, False)], {"method": "lspi", "features": MLP()}, "linear features"),
         (COSTS, {"states": ["a", "b"]}, "'home'.*given states"),
         (COSTS, {"method": "montecarlo"}, "did you mean 'monte-carlo'"),
         (COSTS, {"policy": "random"}, "takes no policy"),

@@ -21,8 +21,7 @@ def best_policy(log: Log, gamma: float, min_count: int = 1, unknown_value: float
     counts = log.counts
     allowed = counts >= np.clip(counts.max(axis=1, keepdims=True), 1, min_count)
     if unknown_value is None:
-        # A lower bound (at γ=1, on paths without loops), so that no policy is drawn to where the log stops.
-        unknown_value = min(0.0, log.r.min()) * (1 / (1 - gamma) if gamma < 1 else len(counts))
+        unknown_value = log.worst_value(gamma)
     rows = np.s_[:] if min_count == 1 else allowed.ravel()[log.pairs]
     model = _one_step_model(log, gamma, unknown_value, rows)
     solution = solve(model)
@@ -137,11 +136,4 @@ def _frequencies(
 
 
 def _dead_end_note(log: Log, unknown_value: float) -> list[str]:
-    if not log.dead_ends.any():
-        return []
-    assert isinstance(log.states, Finite)
-    example = log.states.labels[log.s_next[log.dead_ends.argmax()]]
-    return [
-        f"{log.dead_ends.sum():,} of the rows lead, without terminating, to a state that no row leaves, "
-        f"such as {example!r}. Such a state counts as worth {unknown_value:.6g} (unknown_value)."
-    ]
+    return log.dead_end_note(log.dead_ends, f"{unknown_value:.6g} (unknown_value)")

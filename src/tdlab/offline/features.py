@@ -12,8 +12,9 @@ from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Continuous, Finite, Space
 from tdlab.task import Task
 from tdlab.values.binary import BinaryEncoder
-from tdlab.values.coordinates import CoordinateFeatures, coordinates
+from tdlab.values.coordinates import CoordinateFeatures
 from tdlab.values.listed import encode_all
+from tdlab.values.network import InputEncoder
 from tdlab.values.tiles import TileCoding
 
 Matrix = Any  # A NumPy array or a SciPy CSR array, with a row for each state.
@@ -26,8 +27,8 @@ def of_states(features: Any, log: Log) -> Matrix:
     if features is None:
         return sparse.eye_array(S, format="csr")
     if isinstance(features, CoordinateFeatures):
-        points = coordinates(_problem(log, log.states))
-        return of_points(features, log, Continuous(points.min(axis=0), points.max(axis=0)))(points)
+        encoder = _linear_encoder(features, _problem(log, log.states))
+        return _matrix(encoder, encoder.rows)
     if callable(features):
         return _call(features, log.states.labels)
     if np.ndim(features) != 2 or np.shape(features)[0] != S:
@@ -54,26 +55,30 @@ class PointFeatures:
 
     def __init__(self, features: Any, problem: Problem) -> None:
         self.features = features
-        self._encoder = None if callable(features) else features.encoder(Task(problem), remember=1)
+        self._encoder = None if callable(features) else _linear_encoder(features, problem)
 
     def __call__(self, points: NDArray[np.float64]) -> Matrix:
-        return _encode(self._encoder, points) if self._encoder else _call_at_points(self.features, points)
+        if self._encoder is None:
+            return _call(self.features, points if points.shape[1] > 1 else points[:, 0].tolist())
+        return _matrix(self._encoder, encode_all(self._encoder, points))
 
 
 def _problem(log: Log, states: Space) -> Problem:
     return Problem(log.table.name, states, log.actions, 1.0, None)  # type: ignore[arg-type]
 
 
-def _encode(encoder: Any, points: NDArray[np.float64]) -> Matrix:
-    rows = encode_all(encoder, points)
+def _linear_encoder(features: CoordinateFeatures, problem: Problem) -> Any:
+    encoder = features.encoder(Task(problem), remember=1)
+    if isinstance(encoder, InputEncoder):
+        raise ValueError(f"least squares needs linear features, unlike {features}: use TileCoding()")
+    return encoder
+
+
+def _matrix(encoder: Any, rows: np.ndarray) -> Matrix:
     if not isinstance(encoder, BinaryEncoder):
         return rows
     pointers = np.arange(0, rows.size + 1, rows.shape[1])
     return sparse.csr_array((np.ones(rows.size), rows.ravel(), pointers), (len(rows), encoder.size))
-
-
-def _call_at_points(function: Callable[[Any], Any], points: NDArray[np.float64]) -> Matrix:
-    return _call(function, points if points.shape[1] > 1 else points[:, 0].tolist())
 
 
 def _call(function: Callable[[Any], Any], states: Any) -> Matrix:

@@ -107,6 +107,13 @@ class _System:
         logged = self.log.counts > 0
         return near if self.encode else np.where(logged.any(axis=1, keepdims=True), logged, near)
 
+    def dead_ends(self, covered: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The rows that go on to a finite state which no row leaves, and to which the features do not reach."""
+        log = self.log
+        rows = np.zeros(len(log.s), bool) if self.encode else log.dead_ends & ~covered[log.s_next].any(axis=1)
+        log.require_endings(rows)
+        return rows
+
 
 def _covered(X: Matrix, support: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """An action is covered if it was logged with at least half as many active features as any other."""
@@ -122,12 +129,15 @@ def lstd(log: Log, gamma: float, features: Any = None, policy: Any = None, ridge
     """The linear TD fixed point: of the logged behaviour, or of `policy`."""
     system = _System(log, gamma, features, ridge)
     X, covered = system.all_features, system.covered()
+    dead_ends = system.dead_ends(covered)
+    notes = log.dead_end_note(dead_ends, "0")
     if policy is None:
         w = system.state_weights()
         targets = system.rewards + gamma * np.column_stack([moves @ (X @ w) for moves in system.moves])
         weights, table = system.action_weights(np.zeros(log.shape), targets), log.behaviour()
-        return _answer("lstd", system, weights, table, state_weights=w)
-    table = target_table(policy, log)
+        return _answer("lstd", system, weights, table, state_weights=w, notes=notes)
+    entered = np.bincount(log.s_next[log.dead_ends & ~dead_ends], minlength=log.shape[0]) > 0
+    table = target_table(policy, log, also=entered)
     # Features may stand in for an action that this state lacks, but not for one that nothing near it has.
     unknown = (table > 0) & ~covered & ~_covered(X, system.support) & log.visited[:, None]
     if unknown.any():
@@ -135,25 +145,29 @@ def lstd(log: Log, gamma: float, features: Any = None, policy: Any = None, ridge
         raise ValueError(
             f"policy takes action {action!r} where the data never does, nor nearby: use coarser features"
         )
-    return _answer("lstd", system, system.action_weights(table), table, target=policy)
+    return _answer("lstd", system, system.action_weights(table), table, target=policy, notes=notes)
 
 
 def lspi(log: Log, gamma: float, features: Any = None, ridge: float = RIDGE) -> Fit:
     """Evaluate by LSTD and become greedy among the covered actions, until the policy stays the same."""
     system = _System(log, gamma, features, ridge)
     covered = system.covered()
+    dead_ends, worst = system.dead_ends(covered), log.worst_value(gamma)
+    notes = log.dead_end_note(dead_ends, f"{worst:.6g}")
+    stops = np.bincount(log.pairs[dead_ends], minlength=log.counts.size).reshape(log.shape)
+    rewards = system.rewards + gamma * worst * stops
     table = covered / np.maximum(covered.sum(axis=1, keepdims=True), 1)
     least_gap, best_at = np.inf, 0
     with Progress("Improving the policy") as progress:
         for improvement in range(MAX_IMPROVEMENTS):
             progress.update(improvement / MAX_IMPROVEMENTS)
-            weights = system.action_weights(table)
+            weights = system.action_weights(table, rewards)
             q = system.all_features @ weights
             greedy = _greedy(q, covered)
             gains, table = ((greedy - table) * q).sum(axis=1), greedy
             unsettled = np.mean(gains > 1e-9 * abs(q).max())
             if not unsettled:
-                return _answer("lspi", system, weights, greedy)
+                return _answer("lspi", system, weights, greedy, notes=notes)
             # With features the policies may cycle, so keep the one that was nearest to greedy in its own values.
             if gains.mean() < least_gap:
                 least_gap, best_at, best = gains.mean(), improvement, (weights, greedy, unsettled)
@@ -164,7 +178,7 @@ def lspi(log: Log, gamma: float, features: Any = None, ridge: float = RIDGE) -> 
         f"The policy did not settle in {improvement + 1} improvements. This is the steadiest one, which still "
         f"changed in {unsettled:.2%} of the states: more data or other features may help."
     )
-    return _answer("lspi", system, weights, greedy, notes=[note])
+    return _answer("lspi", system, weights, greedy, notes=[*notes, note])
 
 
 def _answer(
@@ -175,11 +189,11 @@ def _answer(
     *,
     state_weights: Floats | None = None,
     target: Any = None,
-    notes: list[str] | None = None,
+    notes: list[str],
 ) -> Fit:
     log, X = system.log, system.all_features
     system.require_bounded(weights)
-    coverage = Coverage.of(log, table, *(notes or ()))
+    coverage = Coverage.of(log, table, *notes)
     absent = -np.inf if method == "lspi" else np.nan
     if isinstance(log.states, Finite):
         covered = system.covered() | (table > 0)

@@ -86,11 +86,29 @@ class Log:
                 f"the states of {self.table.name} are continuous, as nearly every row has its own: "
                 "round them, or use the method 'lspi' or 'lstd'"
             )
+        self.require_endings(self.dead_ends)
+
+    def require_endings(self, dead_ends: NDArray[np.bool_]) -> None:
+        """Refuse these rows if the log does not say whether they terminate."""
         if "terminated" not in self.table:
             need = (
                 "a state that some row leaves, unless a column 'terminated' tells if the episode ends there"
             )
-            self.table.refuse(self.dead_ends, "next_state", need)
+            self.table.refuse(dead_ends, "next_state", need)
+
+    def worst_value(self, gamma: float) -> float:
+        """A lower bound (at γ=1, on paths without loops), so that no policy is drawn to where the log stops."""
+        return min(0.0, self.r.min()) * (1 / (1 - gamma) if gamma < 1 else self.shape[0])
+
+    def dead_end_note(self, dead_ends: NDArray[np.bool_], worth: str) -> list[str]:
+        if not dead_ends.any():
+            return []
+        assert isinstance(self.states, Finite)
+        example = self.states.labels[self.s_next[dead_ends.argmax()]]
+        return [
+            f"{dead_ends.sum():,} of the rows lead, without terminating, to a state that no row leaves, "
+            f"such as {example!r}. Such a state counts as worth {worth}."
+        ]
 
     def behaviour(self) -> NDArray[np.float64]:
         """How often the log takes each action in each state."""

@@ -12,12 +12,12 @@ from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite, as_label
 
 
-def target_table(policy: Any, log: Log) -> NDArray[np.float64]:
-    """π(a | s) for each point, or for each finite state that the log acts in, with zeros elsewhere."""
+def target_table(policy: Any, log: Log, also: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
+    """π(a | s) for each point, or for each finite state that the log acts in or `also` marks; elsewhere zeros."""
     if not isinstance(log.states, Finite):
         assert log.points is not None
         return target_at(policy, log.points, log.actions)
-    needed = log.visited
+    needed = log.visited if also is None else log.visited | also
     labels = [log.states.labels[s] for s in np.flatnonzero(needed).tolist()]
     policy = read_policy_file(policy)
     if isinstance(policy, Policy):
