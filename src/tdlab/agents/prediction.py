@@ -95,13 +95,18 @@ class Predicted(Learned):
     def _given_probabilities(self, observations: Any) -> Floats:
         given, actions = self.given, self.problem.actions
         assert isinstance(actions, Finite)
-        if isinstance(self.problem.observations, Finite):
+        is_finite = isinstance(self.problem.observations, Finite)
+        if isinstance(given, str):  # "random", among the actions that are allowed.
+            if not is_finite:
+                self.require_masks(observations, "take the mean of q(state) over those that it allows")
+            allowed = self.allowed(observations)
+            allowed = np.ones(len(actions), bool) if allowed is None else allowed
+            return allowed / np.maximum(allowed.sum(axis=-1, keepdims=True), 1)
+        if is_finite:
             return policy_table(given, self.problem)[self._rows(observations)]
         if isinstance(given, Policy):
             return np.array([given.probabilities(point) for point in observations])
-        if callable(given):
-            return np.eye(len(actions))[[actions.index(given(point)) for point in observations]]
-        return np.full(len(actions), 1 / len(actions))
+        return np.eye(len(actions))[[actions.index(given(point)) for point in observations]]
 
     @property
     def has_policy(self) -> bool:

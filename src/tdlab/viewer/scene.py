@@ -55,8 +55,10 @@ def scene(problem: Problem) -> dict[str, Any]:
     facts["count"] = len(states)
     if model is not None:
         facts["terminal"] = np.flatnonzero(model.terminal).tolist()
-        if model.available is not None:
-            facts["unavailable"] = np.flatnonzero(~model.available[: len(states)]).tolist()
+    if (sets := problem.action_sets if model is None else model.available) is not None:
+        facts["unavailable"] = np.flatnonzero(
+            ~(sets(None) if callable(sets) else sets[: len(states)])
+        ).tolist()
     if grid is None:
         return facts | {"kind": "table", "states": _labels(states)}
     places = {
@@ -103,6 +105,5 @@ def probes(problem: Problem, features: Features, is_fine: bool) -> tuple[dict[st
     centres = [
         low + (np.arange(n) + 0.5) / n * (high - low) for (low, high), n in zip(bounds, counts, strict=True)
     ]
-    return {"bounds": bounds.tolist(), "pixels": counts}, np.stack(np.meshgrid(*centres), axis=-1).reshape(
-        -1, 2
-    )
+    points = np.stack(np.meshgrid(*centres), axis=-1).reshape(-1, 2)
+    return {"bounds": bounds.tolist(), "pixels": counts}, points
