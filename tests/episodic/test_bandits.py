@@ -57,3 +57,12 @@ def test_optimal_actions_come_from_the_model_where_there_is_one():
     arms = tdlab.problem("testbed", values=[1, 3, 3])
     history = tdlab.train(arms, Bandit(), steps=500, record=["actions", "optimal"]).history
     np.testing.assert_array_equal(history["optimal"], history["actions"] > 0)
+
+
+def test_a_gradient_bandit_prefers_by_the_features_of_actions():
+    problem = tdlab.problem(tdlab.MDP(np.ones((1, 2, 1)), np.array([[0.0, 1.0]]), gamma=0.5))
+    features = tdlab.FeatureMatrix([[[0.0], [1.0]]], state_features=[[1.0]])
+    with tdlab.uncompiled():
+        result = tdlab.train(problem, GradientBandit(features=features, alpha=0.5), steps=200)
+    assert result.learned.weights["policy"].shape == (1, 1, 1)
+    assert result.learned.actions().tolist() == [[1]]

@@ -11,6 +11,7 @@ from tdlab.agents.episode import require_table
 from tdlab.agents.exploration import Behaviour
 from tdlab.agents.learned import Learned
 from tdlab.agents.parameterized import SoftmaxDistribution
+from tdlab.agents.policy_gradient import ascend
 from tdlab.agents.rule import Rule
 from tdlab.agents.schedules import Rate, VisitCount
 from tdlab.agents.stochastic import LearnedSoftmax
@@ -129,8 +130,9 @@ class GradientBandit(Agent):
 
 class GradientBanditRule(Rule):
     def __init__(self, agent: GradientBandit, task: Task) -> None:
-        self.V = agent.state_values(task)
-        self.H = self.V.encoder.value_function(task, task.action_count)
+        encoder = agent.representation(task.problem).encoder(task)
+        self.V = encoder.value_function(task, 1, agent.initial)
+        self.H = encoder.value_function(task, task.action_count)
         self.alpha = agent.step_size(task, self.V)
         self.averaging = _step_size(agent.replace(alpha=None), task, self.V)
         self.policy = SoftmaxDistribution(task)
@@ -144,12 +146,10 @@ class GradientBanditRule(Rule):
         return self.A
 
     def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> int:
-        H, S = self.H, self.S
+        S = self.S
         self.V.learn(S, 0, R, self.averaging.visit(S, 0))  # R̄ includes R, as in the book's figures.
         advantage = R - self.V.value(S, 0) if self.baseline else R
-        step, score = self.alpha.visit(S, 0) * H.step_scale * advantage, self.policy.score(self.A)
-        for a in range(len(score)):
-            H.add_gradient(H.w, S, a, step * score[a])
+        ascend(self.H, S, self.policy.score(self.A), self.alpha.visit(S, 0) * advantage)
         return 0 if terminated or truncated else self.begin(observation, mask)
 
     def weights(self) -> dict[str, Floats]:
