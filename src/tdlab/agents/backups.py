@@ -93,9 +93,8 @@ class TrueOnline(Traces):
         Q, alpha = self.Q, self.alpha.visit(S, A)
         q = Q.value(S, A)
         delta = R + self.gamma * rest - q
-        Q.accumulate(
-            S, A, 1 - alpha * Q.step_scale * Q.dot(S, A)
-        )  # z ← γλz + (1 − αγλ zᵀx) x, with the decay below
+        # z ← γλz + (1 − αγλ zᵀx) x, with the decay below
+        Q.accumulate(S, A, 1 - alpha * Q.step_scale * Q.dot(S, A))
         Q.move(alpha * (delta + q - self.q_old))  # w ← w + α (δ + Q − Q_old) z
         Q.move_at(S, A, -alpha * (q - self.q_old))  # w ← w − α (Q − Q_old) x
         Q.report(S, A, q, R + self.gamma * rest, alpha)

@@ -31,12 +31,8 @@ class DoubleQLearningRule(Rule):
     def __init__(self, agent: DoubleQLearning, task: Task) -> None:
         Q1 = agent.action_values(task)
         # What the two share comes first, so that they compile to one type and can swap roles without a branch.
-        self.encoder, self.clock, self.watcher, self.random = (
-            Q1.encoder,
-            task.clock,
-            task.watcher,
-            task.random,
-        )
+        self.encoder, self.clock = Q1.encoder, task.clock
+        self.watcher, self.random = task.watcher, task.random
         self.Q1, self.Q2 = Q1, Q1.encoder.value_function(task, task.action_count, agent.initial)
         self.alpha1, self.alpha2 = agent.step_size(task, self.Q1), agent.step_size(task, self.Q2)
         self.policy = agent.behaviour(task, self.Q1)

@@ -111,9 +111,8 @@ class DQNRule(Rule):
     @outline
     def update(self) -> None:
         Q, memory, size = self.Q, self.memory, len(self.drawn)
-        if (
-            self.next_copy == 0 and memory.count >= ENOUGH_STATES
-        ):  # All values are still `initial`, and stay so.
+        if self.next_copy == 0 and memory.count >= ENOUGH_STATES:
+            # Before the first update all values are `initial`, so this changes none.
             Q.encoder.standardise(memory.moves[: memory.count, 0])
         if self.clock.steps >= self.next_copy:
             self.next_copy = self.clock.steps + self.target_every

@@ -17,9 +17,7 @@ from tdlab.task import Task
 from tdlab.values.function import Features, ValueFunction
 from tdlab.values.tiles import TileCoding
 
-TILES_IN_A_GRID = (
-    1000  # The default features aim at this many. A policy needs less detail than action values.
-)
+TILES_IN_A_GRID = 1000  # The default features' aim. A policy needs less detail than action values.
 RMS_MEMORY = 1000  # Errors that the running RMS averages over.
 
 

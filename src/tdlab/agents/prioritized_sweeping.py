@@ -67,9 +67,8 @@ class SweepingRule(Rule):
             S, A = self.model.split(pair)
             before, alpha = self.model.value(S), self.alpha.visit(S, A)
             self.Q.learn(S, A, self.model.expected_target(pair), alpha)
-            if (
-                alpha != 1 or self.model.value(S) != before
-            ):  # Otherwise all that has an error is queued already.
+            # After a full step that leaves S's value as it was, all that has an error is queued already.
+            if alpha != 1 or self.model.value(S) != before:
                 self.consider_predecessors(S)
         return 0 if terminated or truncated else self.begin(S_next, mask)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdlab.compiler.component import Component, Mask, fixed
+from tdlab.compiler.members import copy_member
 from tdlab.task import Task
 
 TERMINAL = -1  # In place of a next state.
@@ -21,8 +22,7 @@ class Replay(Component):
     def add(self, S: int, A: int, R: float, S_next: int, mask: Mask) -> None:
         j = self.free
         self.moves[j, 0], self.moves[j, 1], self.moves[j, 2], self.rewards[j] = S, A, S_next, R
-        for a in range(len(mask)):
-            self.masks[j, a] = mask[a]
+        copy_member(self.masks, j, mask)
         self.count = max(self.count, j + 1)
         self.free = j + 1 if len(self.rewards) > j + 1 else 0
 

@@ -9,6 +9,7 @@ from tdlab.agents.bootstrapping import WithSteps
 from tdlab.agents.rule import Rule
 from tdlab.agents.window import Window
 from tdlab.compiler.component import Mask, fixed
+from tdlab.compiler.members import copy_member
 from tdlab.compiler.rows import maximum
 from tdlab.task import Task
 
@@ -75,7 +76,6 @@ class TreeBackupRule(Rule):
         return G + weight * rest
 
     def act(self, S: int, mask: Mask) -> int:
-        for a in range(len(self.mask)):
-            self.masks[self.window.at(self.window.t), a] = mask[a]
+        copy_member(self.masks, self.window.at(self.window.t), mask)
         self.S, self.A = S, self.policy.choose(S, self.Q.values(S), mask)
         return self.A

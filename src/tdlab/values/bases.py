@@ -206,9 +206,8 @@ class FourierEncoder(_ProductEncoder):
 
     def __init__(self, low: Floats, high: Floats, counts: list[int], remember: int) -> None:
         super().__init__(low, high, counts, remember)
-        self.sines = np.zeros(
-            self.size // counts[0]
-        )  # The imaginary parts, which the last pass can do without.
+        # The imaginary parts, which the last pass can do without.
+        self.sines = np.zeros(self.size // counts[0])
 
     def fill(self, observation: Floats, row: np.ndarray) -> None:
         sines = self.sines

@@ -60,18 +60,18 @@ class CustomFeatures(Features):
     def default_alpha(self, problem: Problem) -> float:
         if self.binary:
             return 0.1
-        rows = self._rows(problem.observations, _some_states(problem.observations))
+        rows = self._rows(_some_states(problem.observations))
         return 0.1 / (float(np.vecdot(rows, rows).max()) or 1.0)
 
     def encoder(self, task: Task, remember: int = 2) -> Encoder:
         states = task.problem.observations
         if isinstance(states, Finite):
-            rows = self._rows(states, states.labels)
+            rows = self._rows(states.labels)
             return ListedBinary(rows, self.binary) if self.binary else ListedDense(rows)
-        width = self._rows(states, _some_states(states)[:1]).shape[1]
+        width = self._rows(_some_states(states)[:1]).shape[1]
         return (_Binary if self.binary else _Dense)(self, states, remember, width)
 
-    def _rows(self, space: Space, states: Any) -> np.ndarray:
+    def _rows(self, states: Any) -> np.ndarray:
         name, rows = self.function.__name__, np.zeros((0, 0))
         for i, state in enumerate(states):
             with users_code():

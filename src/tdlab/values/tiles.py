@@ -12,7 +12,7 @@ from tdlab.compiler.functions import clip
 from tdlab.compiler.rows import SHORT, span, sum_rows
 from tdlab.problems.problem import Problem
 from tdlab.values.binary import BinaryEncoder
-from tdlab.values.coordinates import CoordinateFeatures
+from tdlab.values.coordinates import CoordinateFeatures, checked_counts, per_dimension
 from tdlab.values.function import Encoder, RingEncoder
 
 UNWRAPPED = 2**32 - 1  # The mask of a grid that is not hashed.
@@ -39,8 +39,7 @@ class TileCoding(CoordinateFeatures):
     def check(self) -> None:
         self.keep("tilings", checks.whole("tilings", self.tilings, high=1024))
         self.keep("max_features", checks.whole("max_features", self.max_features, high=2**30))
-        counts = [checks.whole("tiles", count, high=10_000) for count in np.ravel(self.tiles).tolist()]
-        self.keep("tiles", tuple(counts) if np.ndim(self.tiles) else counts[0])
+        self.keep("tiles", checked_counts("tiles", self.tiles, 1, 10_000))
         if self.groups is not None:
             if not len(self.groups) or not all(np.ndim(group) == 1 and len(group) for group in self.groups):
                 raise ValueError(
@@ -54,14 +53,10 @@ class TileCoding(CoordinateFeatures):
 
     def vector_encoder(self, low: Floats, high: Floats, remember: int) -> Encoder:
         dimensions = len(low)
-        if np.size(self.tiles) != dimensions and np.ndim(self.tiles):
-            raise ValueError(
-                f"tiles={self.tiles} must be one number, or one for each of {dimensions} dimensions"
-            )
+        tiles = per_dimension("tiles", self.tiles, dimensions)
         groups = self.groups or [range(dimensions)]
         if max(map(max, groups)) >= dimensions:
             raise ValueError(f"groups={self.groups} must name dimensions from 0 to {dimensions - 1}")
-        tiles = np.broadcast_to(self.tiles, dimensions).tolist()
         return TileEncoder(low, high, tiles, self.tilings, groups, self.max_features, remember)
 
 
@@ -104,9 +99,8 @@ class TileEncoder(RingEncoder, BinaryEncoder):
             )
         entries = sum(tiles[d] * tilings * tilings for group in groups for d in group)
         checks.fits_in_memory("this tile coding", 32 * entries, "use fewer tilings or tiles")
-        super().__init__(
-            len(low), remember, self.active_count + SHORT, np.uint32
-        )  # A last bundle may spill over.
+        # A row has room for the last bundle to spill over.
+        super().__init__(len(low), remember, self.active_count + SHORT, np.uint32)
         rng, width, room = np.random.default_rng(0), max(map(len, groups)), max_features // self.active_count
         terms = [np.zeros((max(tiles) * tilings + 1, SHORT), int)]  # What a group with fewer dimensions adds.
         grids: list[Any] = []
@@ -117,10 +111,8 @@ class TileEncoder(RingEncoder, BinaryEncoder):
             if mask == UNWRAPPED:
                 grid_terms[0] = grid_terms[0] + starts
             for first in range(0, tilings, SHORT):
-                chosen, padding = (
-                    np.minimum(first + np.arange(SHORT), tilings - 1),
-                    [0] * (width - len(group)),
-                )
+                chosen = np.minimum(first + np.arange(SHORT), tilings - 1)
+                padding = [0] * (width - len(group))
                 numbers = range(len(terms), len(terms) + len(group))
                 bundles.append((len(grids) + first, *group, *padding, *numbers, *padding))
                 terms += [term[:, chosen] for term in grid_terms]

@@ -101,12 +101,8 @@ class Camera(Watcher):
         reel, log = self.reel, self.reel.updates
         row = log.add()
         log.step[row], log.changed[row] = reel.steps.count - 1, reel.changes.count
-        log.state[row], log.action[row], log.layer[row], log.next_action[row] = (
-            S,
-            A,
-            self.layer(weights),
-            reel.chosen,
-        )
+        log.state[row], log.action[row], log.next_action[row] = S, A, reel.chosen
+        log.layer[row] = self.layer(weights)
         log.old[row], log.target[row], log.alpha[row] = old, target, alpha
         log.new[row] = log.trace[row] = np.nan
         return row

@@ -21,9 +21,8 @@ from tdlab.viewer import camera
 from tdlab.viewer.scene import MOST_CELLS, probes
 from tdlab.viewer.targets import target_of
 
-COLOUR_STEP = (
-    0.003  # On a plane values are only colours, which a smaller change than this share does not alter.
-)
+# On a plane values are only colours, which a smaller change than this share does not alter.
+COLOUR_STEP = 0.003
 
 
 class Watched(Watcher):
