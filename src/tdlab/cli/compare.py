@@ -13,7 +13,7 @@ from typer import Argument, Option
 import tdlab
 from tdlab import checks
 from tdlab.cli.agents import parse_agents
-from tdlab.cli.outputs import refuse_overwriting
+from tdlab.cli.outputs import file_option, refuse_overwriting
 
 if TYPE_CHECKING:
     from tdlab.experiments.study import Study
@@ -21,10 +21,6 @@ if TYPE_CHECKING:
 
 def _values(help: str) -> Any:
     return Option(help=help, metavar="VALUES")
-
-
-def _file(help: str) -> Any:
-    return Option(help=help, metavar="FILE")
 
 
 def command(
@@ -52,10 +48,10 @@ def command(
     ] = None,
     statistic: Annotated[str, Option(help="Over runs: mean, median or iqm.")] = "mean",
     evaluate_every: Annotated[int | None, Option(help="Also score the frozen policy this often.")] = None,
-    plot: Annotated[Path | None, _file("Write the plots to an image.")] = None,
-    report: Annotated[Path | None, _file("Write one HTML page.")] = None,
-    csv: Annotated[Path | None, _file("Write the table.")] = None,
-    save: Annotated[Path | None, _file("Keep the study, for `tdlab show` and `tdlab play`.")] = None,
+    plot: Annotated[Path | None, file_option("Write the plots to an image.")] = None,
+    report: Annotated[Path | None, file_option("Write one HTML page.")] = None,
+    csv: Annotated[Path | None, file_option("Write the table.")] = None,
+    save: Annotated[Path | None, file_option("Keep the study, for `tdlab show` and `tdlab play`.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
     checkpoint: Annotated[
         Path | None, Option(help="Store finished work, and skip what is stored.", metavar="DIR")
@@ -85,9 +81,8 @@ def command(
     record = ["greedy_return"] * (evaluate_every is not None) + ["value_error"] * (score == "value_error")
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", module="tdlab", category=RuntimeWarning
-            )  # The notes say it all.
+            # The notes say it all.
+            warnings.filterwarnings("ignore", module="tdlab", category=RuntimeWarning)
             study = tdlab.compare(
                 found,
                 chosen,

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import tdlab
 from tdlab.cli import compare, solve
 from tdlab.cli.agents import parse_agents
-from tdlab.cli.outputs import refuse_overwriting
+from tdlab.cli.outputs import file_option, refuse_overwriting
 
 SHOWN_STATES = 40
 
@@ -20,16 +20,12 @@ OwnProblem = Annotated[
 OwnAgents = Annotated[list[str] | None, Option("--agent", help="An agent whose features are your own code.")]
 
 
-def _file(help: str) -> Any:
-    return Option(help=help, metavar="FILE")
-
-
 def command(
     file: Saved,
-    plot: Annotated[Path | None, _file("Write the plots to an image.")] = None,
-    report: Annotated[Path | None, _file("Write one HTML page.")] = None,
-    csv: Annotated[Path | None, _file("Write the table.")] = None,
-    curves: Annotated[Path | None, _file("Write every run's curve as CSV.")] = None,
+    plot: Annotated[Path | None, file_option("Write the plots to an image.")] = None,
+    report: Annotated[Path | None, file_option("Write one HTML page.")] = None,
+    csv: Annotated[Path | None, file_option("Write the table.")] = None,
+    curves: Annotated[Path | None, file_option("Write every run's curve as CSV.")] = None,
     score: Annotated[
         str | None, Option(help="What judges a run: mean, final, greedy, length or value_error.")
     ] = None,
@@ -75,7 +71,12 @@ def as_study(saved: Any) -> Any:
 
     study = saved
     if isinstance(saved, tdlab.Result):
-        given = {saved.budget.unit: saved.budget.amount, "runs": saved.runs, "seed": saved.seed}
+        given: dict[str, Any] = {
+            saved.budget.unit: saved.budget.amount,
+            "runs": saved.runs,
+            "seed": saved.seed,
+        }
+        given |= {"record": list(saved.job.record) or None, "every": saved.job.every}
         command = repeating_call(saved.problem, [saved.agent], given)
         study = tdlab.Study([saved], [repr(saved.agent)], Execution(), command)
     for result in study.results:

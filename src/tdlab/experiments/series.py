@@ -59,10 +59,10 @@ def series(result: Result, y: str, x: str | None = None, window: int | None = No
     if not len(runs):
         return Series(np.zeros(0), np.zeros((0, 0)), unit)
     if unit == "steps":
-        last = (
-            result.budget.amount if result.budget.unit == "steps" else np.nansum(lengths, axis=1)[runs].min()
+        taken = (
+            result.outcome.arrays["steps"] if result.budget.unit == "steps" else np.nansum(lengths, axis=1)
         )
-        edges = np.unique(np.linspace(0, last, POINTS + 1).round())
+        edges = np.unique(np.linspace(0, taken[runs].min(), POINTS + 1).round())  # As far as all have come.
         rows = [_by_step(values[run, : counts[run]], lengths[run, : counts[run]], edges) for run in runs]
         return Series(edges[1:], np.array(rows), unit)
     reached = int(counts[runs].min())  # Later episodes would show only the runs with short ones.

@@ -47,8 +47,8 @@ class Best:
 
 class Study:
     """Methods that take `score=` judge a run by its "mean" online return (the default), its "final" one over the
-    last tenth, its frozen policy's return ("greedy"), its episodes' mean "length", or its mean "value_error"
-    (the default for prediction)."""
+    last tenth, its frozen policy's return ("greedy"), its episodes' mean "length" (the default where only the
+    discount tells policies apart), or its mean "value_error" (the default for prediction)."""
 
     def __init__(
         self, results: Sequence[Result], labels: Sequence[str], execution: Execution, command: str
@@ -144,7 +144,13 @@ class Study:
     def differences(self, score: str | None = None) -> list[Difference]:
         """Between each two `contenders`."""
         score = score or default_score(self.results)
-        scores = {label: run_scores(result, score) for label, result in self.contenders(score).items()}
+        contenders, scores = self.contenders(score), {}
+        # After an interruption, agents may hold different runs, which are paired by their numbers.
+        first = min(result.outcome.runs.start for result in contenders.values())
+        stop = max(result.outcome.runs.stop for result in contenders.values())
+        for label, result in contenders.items():
+            absent = result.outcome.runs.start - first, stop - result.outcome.runs.stop
+            scores[label] = np.pad(run_scores(result, score), absent, constant_values=np.nan)
         return differences(scores, score_name(self.results[0], score))
 
     def plot(self, kind: str = "curve", ax: "Axes | None" = None, **options: Any) -> "Axes":

@@ -42,8 +42,9 @@ def train(
         steps: The budget of each run.
         gamma: Overrides the problem's discount.
         max_episode_steps: Overrides the problem's time limit.
-        record: Histories to keep in `result.history`. Snapshots: "weights", "v", "q", "greedy_return".
-            At each step: "observations", "actions", "rewards".
+        record: Histories to keep in `result.history`. Snapshots: "weights", "v", "q", "greedy_return",
+            "value_error", "weighted_value_error", "q_error". At each step: "observations", "actions",
+            "rewards", "optimal".
         every: The episodes or steps between snapshots, and the steps in a bin of `result.rewards`.
         workers: How many cores to use: by default, all.
         progress: Whether long work shows a progress bar on a terminal.

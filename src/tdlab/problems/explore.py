@@ -8,7 +8,7 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.problems.mdp import MDP
-from tdlab.problems.starts import start_chances
+from tdlab.problems.starts import repeatable, start_chances
 from tdlab.progress import Progress
 from tdlab.tables.labels import in_order
 
@@ -36,7 +36,7 @@ def explore(
     gamma, max_states = checks.number("gamma", gamma, 0, 1), checks.whole("max_states", max_states)
     if not callable(outcomes):
         raise TypeError(f"outcomes must be a function of a state and an action, not {outcomes!r}")
-    everywhere = [] if callable(actions) else list(actions)
+    everywhere = [] if callable(actions) else list(repeatable(actions))
     chances = start_chances(start)
     states = {state: place for place, state in enumerate(chances)}
     choices: dict[Hashable, int] = {}
@@ -55,8 +55,8 @@ def explore(
             s, offered = states[state], actions(state) if callable(actions) else everywhere
             if offered is None or isinstance(offered, str):
                 raise TypeError(f"actions({state!r}) must give a list of actions, not {offered!r}")
-            for action in dict.fromkeys(offered):
-                before, given = len(ends), outcomes(state, action)
+            for action in dict.fromkeys(repeatable(offered)):
+                before, given = len(ends), repeatable(outcomes(state, action))
                 for outcome in given if isinstance(given, Iterable) else [given]:
                     try:
                         p, successor, reward, terminated = outcome if len(outcome) == 4 else (*outcome, False)

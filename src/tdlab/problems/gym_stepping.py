@@ -13,21 +13,16 @@ from gymnasium import spaces
 from tdlab.compiler.batch import cell
 from tdlab.compiler.foreign import PythonCall, users_code
 from tdlab.compiler.members import all_finite
+from tdlab.problems.builtin.cart_pole import working_bounds
 from tdlab.problems.gym_known import GAMMA, known_problem
 from tdlab.problems.gym_spaces import from_gymnasium, leaves
 from tdlab.problems.mdp import MDP
 from tdlab.problems.placing import action_reader, mask_keeper, observer
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import Simulator, blank
-from tdlab.problems.spaces import Continuous, Finite, Space
+from tdlab.problems.spaces import Finite, Space
 
 Environment = gymnasium.Env[Any, Any]
-# Gymnasium leaves the velocities unbounded. Episodes end at the other two bounds.
-CART_POLE_STATES = Continuous(
-    -np.array([2.4, 3.0, 0.21, 3.5]),
-    np.array([2.4, 3.0, 0.21, 3.5]),
-    ("position", "velocity", "angle", "angular velocity"),
-)
 
 
 def gymnasium_problem(
@@ -40,7 +35,7 @@ def gymnasium_problem(
     observations = from_gymnasium(env.observation_space, "state")
     is_cart_pole = any(kind.__name__ == "CartPoleEnv" for kind in type(env.unwrapped).__mro__)
     if is_cart_pole and env.observation_space is env.unwrapped.observation_space:
-        observations = CART_POLE_STATES
+        observations = working_bounds(env.unwrapped, observations)
     actions = from_gymnasium(env.action_space, "action")
     if masked and not isinstance(env.action_space, spaces.Discrete):
         raise ValueError(f"action_mask=True needs a Discrete action space, not {env.action_space}")

@@ -201,8 +201,8 @@ class MDP:
         self._pay(r[order].astype(np.float64, copy=False), names)
         self._allow(np.diff(self.pointers).reshape(S, A) > 0)
         self.start = validation.start_distribution(start, self.state_space, self.terminal)
-        self.reward_noise = None if reward_noise is None else np.array(reward_noise, np.float64)
-        self.observed = None if observed is None else np.array(observed, np.int64)
+        self.reward_noise = None if reward_noise is None else validation.deviations(reward_noise, S, A)
+        self.observed = None if observed is None else validation.shown_states(observed, S)
         self._freeze()
         return self
 

@@ -10,11 +10,16 @@ from tdlab import checks
 from tdlab.problems.spaces import Finite
 
 
+def repeatable(given: Any) -> Any:
+    """A set in a fixed order. That of a set of words differs from process to process, and so would every run."""
+    return sorted(given, key=repr) if isinstance(given, set | frozenset) else given
+
+
 def start_chances(start: Any) -> dict[Any, float]:
     """The probability of each first state, from one state, a list of equally likely ones, or a dict."""
     if isinstance(start, Mapping):
         return {state: checks.number(f"start[{state!r}]", p, 0, 1) for state, p in start.items()}
-    states = start if isinstance(start, list | set) else [start]
+    states = repeatable(start) if isinstance(start, list | set) else [start]
     if not states:
         raise ValueError("start must hold at least one state")
     chances: dict[Any, float] = {}

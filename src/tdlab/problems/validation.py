@@ -62,6 +62,8 @@ def labelled(labels: Any, count: int, kind: str) -> Finite:
     """The space of `count` states or actions, numbered if `labels` is None."""
     if labels is None:
         labels = range(count)
+    if isinstance(labels, set | frozenset):
+        raise TypeError(f"{kind}s is a set, which has no order: give a list, in the order of the arrays")
     if not isinstance(labels, range | Product):
         labels = tuple(labels.tolist() if isinstance(labels, np.ndarray) else labels)
         try:
@@ -180,3 +182,16 @@ def not_a_probability(place: str, value: float) -> ValueError:
 def check_indices(name: str, indices: NDArray[Any], count: int) -> None:
     if indices.size and (indices.dtype.kind not in "iu" or indices.min() < 0 or indices.max() >= count):
         raise ValueError(f"{name} must hold whole numbers from 0 to {count - 1}")
+
+
+def deviations(reward_noise: Any, S: int, A: int) -> NDArray[np.float64]:
+    noise = shaped("reward_noise", reward_noise, (S, A), "states, actions").astype(np.float64, order="C")
+    if not (np.isfinite(noise) & (noise >= 0)).all():
+        raise ValueError("reward_noise must hold standard deviations, each finite and at least 0")
+    return noise
+
+
+def shown_states(observed: Any, S: int) -> NDArray[np.int64]:
+    shown = shaped("observed", observed, (S,), "states")
+    check_indices("observed", shown, S)
+    return shown.astype(np.int64)

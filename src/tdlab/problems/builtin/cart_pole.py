@@ -10,7 +10,10 @@ from tdlab.compiler.component import Floats, fixed
 from tdlab.problems.builtin import twin_of
 from tdlab.problems.builtin.classic import Twin, sin_cos, single, twin
 from tdlab.problems.problem import Problem
-from tdlab.problems.spaces import Space
+from tdlab.problems.spaces import Continuous, Space
+
+NAMES = ("position", "velocity", "angle", "angular velocity")
+USUAL_BOUNDS = np.array([2.4, 3.0, 0.21, 3.5])
 
 
 class CartPole(Twin):
@@ -62,12 +65,10 @@ class CartPole(Twin):
 
 @twin_of("gymnasium.envs.classic_control.cartpole.CartPoleEnv")
 def cart_pole(env: Any) -> Problem | None:
-    from tdlab.problems.gym_stepping import CART_POLE_STATES as usual
-
     found = twin(
         env,
         CartPole,
-        usual.names or (),
+        NAMES,
         choices=2,
         is_explicit=env.kinematics_integrator == "euler",
         upright_reward=0.0 if env._sutton_barto_reward else 1.0,
@@ -75,5 +76,12 @@ def cart_pole(env: Any) -> Problem | None:
     )
     if found is None:
         return None
-    high = usual.high * [env.x_threshold / 2.4, 1, env.theta_threshold_radians / (12 * math.tau / 360), 1]
-    return dataclasses.replace(found, observations=dataclasses.replace(usual, low=-high, high=high))
+    return dataclasses.replace(found, observations=working_bounds(env, found.observations))
+
+
+def working_bounds(env: Any, declared: Space) -> Space:
+    """Gymnasium leaves the velocities unbounded, and episodes end at the other two bounds. Other spaces stand."""
+    if not isinstance(declared, Continuous) or np.isinf(declared.high).tolist() != [False, True, False, True]:
+        return declared
+    high = USUAL_BOUNDS * [env.x_threshold / 2.4, 1, env.theta_threshold_radians / (12 * math.tau / 360), 1]
+    return Continuous(-high, high, NAMES)

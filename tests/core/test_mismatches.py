@@ -1,0 +1,88 @@
+"""Where one thing could be taken for another: runs, labels, bounds and files."""
+
+import dataclasses
+import json
+import zipfile
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.envs.classic_control import CartPoleEnv
+
+import tdlab
+from tdlab.cli.outputs import refuse_overwriting
+from tdlab.engine.driver import Budget
+from tdlab.experiments.result import Result
+from tdlab.experiments.series import series
+
+
+def test_a_saved_setting_cannot_name_a_file_to_run(tmp_path):
+    script, mark = tmp_path / "script.py", tmp_path / "ran"
+    script.write_text(f"open({str(mark)!r}, 'w').close()", encoding="utf-8")
+    tdlab.solve("cliff").save(tmp_path / "saved.npz")
+    with zipfile.ZipFile(tmp_path / "saved.npz") as old, zipfile.ZipFile(tmp_path / "edited.npz", "w") as new:
+        document = json.loads(old.read("tdlab.json"))
+        source = ["tdlab/cliff", {"dict": [["name", f"{script}:Name"]]}]
+        document["problems"][0] |= {"source": source, "dynamics": {"code": ""}}
+        for name in old.namelist():
+            new.writestr(name, json.dumps(document) if name == "tdlab.json" else old.read(name))
+    assert not tdlab.load(tmp_path / "edited.npz").problem.simulator.is_at_hand
+    assert not mark.exists()
+
+
+def test_differences_pair_runs_by_their_numbers():
+    study = tdlab.compare("cliff", [tdlab.Sarsa(alpha=0.5), tdlab.Sarsa(alpha=0.1)], episodes=5, runs=8)
+    first, second = (result.returns.mean(axis=1) for result in study.results)
+    for place, runs in enumerate([range(6), range(2, 8)]):  # As Ctrl-C can leave them under keep="curves".
+        result = study.results[place]
+        study.results[place] = Result(result.job, result.outcome.part(runs))
+    (difference,) = study.differences()
+    assert (difference.pairs, difference.left_out) == (4, 4)
+    assert difference.mean == pytest.approx((first - second)[2:6].mean())
+
+
+def test_the_curve_of_interrupted_runs_ends_where_they_did():
+    result = tdlab.train("cliff", tdlab.Sarsa(alpha=0.5), steps=5000, runs=2)
+    stopped = dataclasses.replace(result.outcome, budget=Budget(10**6, "steps"), interrupted=True)
+    curve = series(Result(result.job, stopped), "return")
+    assert curve.x[-1] == 5000
+    np.testing.assert_array_equal(curve.rows, series(result, "return").rows)
+
+
+def test_sets_of_words_give_the_same_model_in_any_process():
+    words = list("abcdefgh")
+    for actions in (set(words), lambda state: set(words)):
+        model = tdlab.MDP.from_function(
+            set(words), actions, lambda state, action: {(1 / 8, word, 0) for word in words}, gamma=0.9
+        )
+        assert list(model.states) == list(model.actions) == words
+        assert model.successors[:8].tolist() == list(range(8))
+    with pytest.raises(TypeError, match="states is a set"):
+        tdlab.MDP(np.full((2, 1, 2), 0.5), [0, 1], gamma=0.9, states={"good", "worn"})
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"reward_noise": 1.0}, {"reward_noise": [[np.nan], [1]]}, {"observed": [0]}, {"observed": [0, -1]}],
+)
+def test_what_compiled_code_will_index_is_checked(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        tdlab.MDP.from_outcomes([0, 1], 0, [1, 0], 1, 0, states=range(2), actions=[0], gamma=0.9, **wrong)
+
+
+def test_a_changed_cart_pole_keeps_its_own_bounds():
+    class Changed(CartPoleEnv):
+        pass
+
+    env = Changed()
+    env.x_threshold = 4.8
+    assert tdlab.problem(env).observations.high.tolist() == [4.8, 3, 0.21, 3.5]
+    env.observation_space = gymnasium.spaces.Box(-1, 1, (4,))
+    assert tdlab.problem(env).observations.high.tolist() == [1, 1, 1, 1]
+    env.observation_space = gymnasium.spaces.Discrete(162)
+    assert len(tdlab.problem(env).observations) == 162
+
+
+def test_two_outputs_cannot_share_a_file(tmp_path):
+    with pytest.raises(ValueError, match="--csv and --save would both write"):
+        refuse_overwriting([], csv=tmp_path / "out", save=tmp_path / "out")
