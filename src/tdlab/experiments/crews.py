@@ -22,9 +22,8 @@ def reporter(board: np.ndarray, slot: int) -> Callable[[float], None]:
 
 
 class Crew:
-    seconds = (
-        0.25  # The length of an order: its fixed cost is small beside this, and so is the wait at the end.
-    )
+    # The length of an order: its fixed cost is small beside this, and so is the wait at the end.
+    seconds = 0.25
     depth = 2  # Orders for each worker, so that the next is at hand.
     grace = 0.0  # How long to wait, after asking to stop, for a worker that has reported no progress.
     board: np.ndarray | None = None  # Where workers that share this machine report.

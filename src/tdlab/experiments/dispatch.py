@@ -78,9 +78,8 @@ class Dispatch:
         self.ledger.backlog.give_back(order.pieces[len(done) :])
         for piece, answer in zip(order.pieces, done, strict=False):
             self.ledger.add(piece, answer, busy)
-            self._interrupts.requested |= (
-                answer.outcome.interrupted
-            )  # The user's own code may have raised it.
+            # The user's own code may have raised it.
+            self._interrupts.requested |= answer.outcome.interrupted
 
     def _report(self, under_way: float) -> None:
         self._interrupts.check()

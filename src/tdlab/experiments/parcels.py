@@ -20,7 +20,7 @@ import tdlab
 from tdlab.problems.problem import Problem
 from tdlab.storage.archive import versions
 from tdlab.storage.codec import digest
-from tdlab.storage.problems import dynamics, is_sampled
+from tdlab.storage.problems import dynamics
 
 # In the sender's own process, a parcel's contents are used as they are: unpickling would rewrite users' classes.
 at_home: dict[str, Any] = {}
@@ -41,7 +41,7 @@ def release() -> str:
 
 def _fingerprint(contents: list[Any]) -> str:
     """Of whatever may have gone by name, and so may mean something else to a worker."""
-    parts = [None if is_sampled(p) else dynamics(p) for p in contents if isinstance(p, Problem)]
+    parts = [None if p.is_sampled else dynamics(p) for p in contents if isinstance(p, Problem)]
     return digest(parts or contents)
 
 

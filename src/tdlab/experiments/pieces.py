@@ -76,9 +76,8 @@ class Backlog:
         self._jobs, self._bytes = jobs, bytes_per_run
         self._pieces = collections.deque(pieces)
         self.runs = sum(len(piece.runs) for piece in pieces)
-        self._paces: dict[
-            int | type, float
-        ] = {}  # Seconds a run: of a job, and of the last of each kind of agent.
+        # Seconds a run: of a job, and of the last of each kind of agent.
+        self._paces: dict[int | type, float] = {}
 
     def note(self, job: int, runs: int, seconds: float) -> None:
         self._paces[job] = self._paces[type(self._jobs[job].agent)] = seconds / runs

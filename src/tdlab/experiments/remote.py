@@ -114,9 +114,8 @@ class Cluster(Remote):
         for kind, key, data in zip(KINDS, self.keys, self.data, strict=True):
             if kind not in sent or sent[kind][0] != key:
                 with warnings.catch_warnings():
-                    warnings.filterwarnings(
-                        "ignore", "Sending large graph"
-                    )  # What it advises is lost with a worker.
+                    # What it advises is lost with a worker.
+                    warnings.filterwarnings("ignore", "Sending large graph")
                     future = client.submit(bytes, data, key=f"tdlab-{kind}-{uuid.uuid4().hex}")
                 sent[kind] = key, future, set()  # The set is of the workers that have opened it.
         self.parcels = [sent[kind][1:] for kind in KINDS]

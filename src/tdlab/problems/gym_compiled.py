@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from tdlab.problems.gym_env import _first
+from tdlab.problems.gym_env import first_number
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite, Space
 
@@ -33,9 +33,8 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        from tdlab.problems.single_run import (
-            SingleRun,
-        )  # Finding out what an environment is needs no compiler.
+        # Finding out what an environment is needs no compiler.
+        from tdlab.problems.single_run import SingleRun
 
         super().reset(seed=seed)
         if seed is not None or self._run is None:
@@ -73,12 +72,12 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
 
 
 def _counts_up(space: Finite) -> bool:
-    first = _first(space.labels)
+    first = first_number(space.labels)
     return list(space.labels) == list(range(first, first + len(space)))
 
 
 def _shown(space: Space) -> Discrete | Box:
     if isinstance(space, Finite):
-        return Discrete(len(space), start=_first(space.labels))
+        return Discrete(len(space), start=first_number(space.labels))
     low, high = space.shown(space.low), space.shown(space.high)
     return Box(low, high, dtype=low.dtype.type)

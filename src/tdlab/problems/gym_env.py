@@ -24,7 +24,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     def __init__(self, model: MDP) -> None:
         self.model = model
         visible = len(model.states) if model.observed is None else int(model.observed.max()) + 1
-        self._first_state, self._first_action = _first(model.states), _first(model.actions)
+        self._first_state, self._first_action = first_number(model.states), first_number(model.actions)
         self.observation_space = Discrete(visible, start=self._first_state)
         self.action_space = Discrete(len(model.actions), start=self._first_action)
         self._starts = np.cumsum(model.start)
@@ -95,7 +95,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         return self._first_state + (s if model.observed is None else int(model.observed[s])), info
 
 
-def _first(labels: Sequence[Any]) -> int:
+def first_number(labels: Sequence[Any]) -> int:
     """The first label if they count upwards from it, and otherwise 0."""
     first = labels[0]
     if not isinstance(first, int | np.integer):

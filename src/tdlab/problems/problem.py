@@ -39,6 +39,11 @@ class Problem:
         """The step at which an episode is cut. An episodic problem always has one, so that nothing hangs."""
         return self.max_episode_steps or (None if self.continuing else DEFAULT_TIME_LIMIT)
 
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the model is all there is to the problem."""
+        return getattr(self.simulator, "func", None) is _sampler
+
     @classmethod
     def from_model(cls, model: MDP) -> "Problem":
         visible = model.state_space

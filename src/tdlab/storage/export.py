@@ -16,7 +16,7 @@ Columns = dict[str, Any]
 
 
 def curve_columns(result: Any, by: str | None = None) -> Columns:
-    """A row for each run and episode, or each run and bin of steps. By default, bins only if no episode ended."""
+    """A row for each run and episode, or each run and bin of steps. By default, bins only on a continuing problem."""
     first_run = result.outcome.runs.start
     if by is None:
         by = "step" if result.problem.time_limit is None else "episode"

@@ -8,7 +8,7 @@ import numpy as np
 
 from tdlab.problems.builtin import makers
 from tdlab.problems.mdp import MDP
-from tdlab.problems.problem import Problem, _sampler
+from tdlab.problems.problem import Problem
 from tdlab.problems.resolve import problem as named_problem
 from tdlab.problems.resolve import resolve
 from tdlab.problems.spaces import Finite
@@ -22,11 +22,6 @@ MODEL_ARRAYS = (
 )
 MODEL_FACTS = ("state_space", "action_space", "gamma", "max_episode_steps", "grid", "name")
 Source = tuple[str, dict[str, Any]]
-
-
-def is_sampled(problem: Problem) -> bool:
-    """Whether the model is all there is to the problem."""
-    return getattr(problem.simulator, "func", None) is _sampler
 
 
 def named_source(problem: Problem) -> Source | None:
@@ -48,7 +43,7 @@ def dynamics(problem: Problem) -> dict[str, str]:
     """Digests, by aspect, of what the problem does."""
     if isinstance(problem.simulator, AbsentSimulator):
         return problem.simulator.dynamics
-    if is_sampled(problem):
+    if problem.is_sampled:
         return {"model": digest([getattr(problem.model, name) for name in MODEL_ARRAYS])}
     return code_fingerprint(problem)
 
@@ -60,7 +55,7 @@ def write_problem(writer: Writer, problem: Problem) -> int:
             fields(problem, "simulator", "model", "source", "shares_environment", "action_sets")
         )
         written["source"] = writer.value(named_source(problem))
-        written["dynamics"] = None if is_sampled(problem) else dynamics(problem)
+        written["dynamics"] = None if problem.is_sampled else dynamics(problem)
         parts = MODEL_ARRAYS + MODEL_FACTS
         model = problem.model
         written["model"] = None if model is None else writer.named({p: getattr(model, p) for p in parts})
@@ -153,7 +148,7 @@ class AbsentSimulator:
 def needs_code(problem: Problem) -> bool:
     """Whether a file alone may not be enough to simulate the problem."""
     source = named_source(problem)
-    return not (is_sampled(problem) or (source and _is_standard(source[0])))
+    return not (problem.is_sampled or (source and _is_standard(source[0])))
 
 
 def _is_standard(name: str) -> bool:

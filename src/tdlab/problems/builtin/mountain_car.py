@@ -105,10 +105,8 @@ class ContinuousCar(GymCar):
     def step(self, action: Floats) -> tuple[float, bool, bool]:
         throttle = self.applied(action)
         has_arrived = self.arrives(self.power * clip(throttle, self.min_action, self.max_action), 0.0025)
-        self.position, self.velocity = (
-            self.observation[0],
-            self.observation[1],
-        )  # This one's state is rounded too.
+        # This one's state is rounded too.
+        self.position, self.velocity = self.observation[0], self.observation[1]
         return 100.0 * has_arrived - 0.1 * throttle * throttle, has_arrived, False
 
 
