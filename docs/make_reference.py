@@ -26,7 +26,9 @@ def prose(thing):
     """A docstring as Markdown: its lists of arguments and attributes become bullets."""
     text = inspect.cleandoc(thing.__doc__ or "")
     text = re.sub(r"^(Args|Attributes):\n", "", text, flags=re.MULTILINE)
+    text = re.sub(r"\n {8}(?=\S)", "\n  ", text)
     text = re.sub(r"^    ([\w, *]+): ", r"- `\1`: ", text, flags=re.MULTILINE)
+    text = re.sub(r"^>>> .*(\n.+)*", r"```pycon\n\g<0>\n```", text, flags=re.MULTILINE)
     return re.sub(rf"^({'|'.join(HEADINGS)}): ", r"- \1: ", text, flags=re.MULTILINE)
 
 

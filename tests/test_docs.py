@@ -1,5 +1,7 @@
 """The manual's examples run: its ```python blocks in order, and its `$ tdlab` commands."""
 
+import doctest
+import importlib
 import re
 import runpy
 import shlex
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import tdlab
 from tdlab.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -45,3 +48,11 @@ def test_the_reference_matches_the_docstrings():
     assert (ROOT / "docs" / "reference.md").read_text(encoding="utf-8") == generated, (
         "run docs/make_reference.py"
     )
+
+
+def test_the_docstrings_examples_hold():
+    package = Path(tdlab.__file__).parent
+    files = [file for file in package.rglob("*.py") if ">>> " in file.read_text(encoding="utf-8")]
+    names = [".".join(file.relative_to(package.parent).with_suffix("").parts) for file in files]
+    results = [doctest.testmod(importlib.import_module(name), extraglobs={"tdlab": tdlab}) for name in names]
+    assert results and all(result.attempted and not result.failed for result in results)
