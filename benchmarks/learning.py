@@ -99,7 +99,8 @@ def memory():
     ]:
         script = (
             f"import tdlab; r = tdlab.train({call}); "
-            "print(sum(a.nbytes for a in (r.weights, r.returns, r.lengths, r.truncated)))"
+            "print(sum(a.nbytes for a in (r.weights, r.returns, r.lengths, r.truncated)) "
+            "+ 8 * r.runs * len(r.bin_ends) * (r.budget.unit == 'steps'))"
         )
         child, peak = psutil.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE), 0
         while child.poll() is None:
