@@ -71,7 +71,14 @@ def on_car(method, **settings):
     features = Features(tilings=Tiles.generate(8, [8, 8], LOW, HIGH))
     shapes = {"input_shape": (features.size,), "output_shape": (3,), "n_actions": 3}
     return rate(
-        Car(), method, 0.03 / 8, 1000, lambda_coeff=0.9, features=features, approximator_params=shapes, **settings
+        Car(),
+        method,
+        0.03 / 8,
+        1000,
+        lambda_coeff=0.9,
+        features=features,
+        approximator_params=shapes,
+        **settings,
     )
 
 

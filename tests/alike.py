@@ -6,7 +6,16 @@ import numpy as np
 def assert_same_result(first, second):
     assert first.budget == second.budget
     assert (first.steps, first.cut) == (second.steps, second.cut)
-    for name in ("returns", "lengths", "truncated", "rewards", "bin_ends", "weights", "diverged", "history_at"):
+    for name in (
+        "returns",
+        "lengths",
+        "truncated",
+        "rewards",
+        "bin_ends",
+        "weights",
+        "diverged",
+        "history_at",
+    ):
         np.testing.assert_array_equal(getattr(first, name), getattr(second, name), err_msg=name, strict=True)
     assert first.history.keys() == second.history.keys()
     for name, values in first.history.items():

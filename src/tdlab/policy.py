@@ -142,6 +142,8 @@ def policy_table(policy: Any, problem: Problem, name: str = "policy") -> NDArray
     S, A = len(states), len(actions)
     live = np.ones(S, bool) if model is None else ~model.terminal[:S]
     allowed = np.ones((S, A), bool) if model is None or model.available is None else model.available[:S]
+    if (sets := problem.action_sets) is not None:  # A simulator's, or their table from a file.
+        allowed = sets(None) if callable(sets) else sets
     policy = read_policy_file(policy)
     if policy is None or isinstance(policy, str):
         checks.one_of(name, "random" if policy is None else policy, ["random"])

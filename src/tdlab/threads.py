@@ -47,14 +47,14 @@ def _blas(with_scipy: bool) -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_parallel(work: Callable[[slice], Result], blocks: Sequence[slice]) -> list[Result]:
     """`work` for each block, which should release the GIL. Of several errors, the earliest is raised."""
     threads = min(len(blocks) // 4, MOST_THREADS)
-    if threads < 2 or (threads := min(threads, _cores())) < 2:
+    if threads < 2 or (threads := min(threads, cores())) < 2:
         return list(map(work, blocks))
     cuts = [len(blocks) * thread // threads for thread in range(threads + 1)]
     mine, *others = (blocks[begin:end] for begin, end in itertools.pairwise(cuts))

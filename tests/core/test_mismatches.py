@@ -86,3 +86,31 @@ def test_a_changed_cart_pole_keeps_its_own_bounds():
 def test_two_outputs_cannot_share_a_file(tmp_path):
     with pytest.raises(ValueError, match="--csv and --save would both write"):
         refuse_overwriting([], csv=tmp_path / "out", save=tmp_path / "out")
+
+
+@tdlab.simulator(states=2, actions=2, max_episode_steps=5)
+class OneWay:
+    def reset(self, rng):
+        return 0
+
+    def allowed(self, state, action):
+        return action == 0
+
+    def step(self, action, rng):
+        return 1, 1.0 + 99 * action, True
+
+
+def test_a_fixed_policy_never_passes_a_forbidden_action_to_a_problem():
+    with tdlab.uncompiled():
+        assert tdlab.simulate(OneWay, [0, 0], episodes=2).returns.tolist() == [1, 1]
+        with pytest.raises(ValueError, match="not available there"):
+            tdlab.simulate(OneWay, [1, 1], episodes=2)
+    with pytest.raises(ValueError, match="mask does not allow"):
+        tdlab.simulate(tdlab.problem("Taxi-v4", action_mask=True), [5] * 500, episodes=1)
+
+
+def test_the_average_reward_is_refused_where_an_episode_terminates():
+    with tdlab.uncompiled(), pytest.raises(ValueError, match="an episode terminated"):
+        tdlab.train(OneWay, tdlab.ActorCritic(average_reward=True), steps=5)
+    with pytest.raises(ValueError, match="a baseline has no limit"):
+        tdlab.train("access-control", tdlab.Reinforce(baseline=True), episodes=1, max_episode_steps=9)

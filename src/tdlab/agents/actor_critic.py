@@ -5,7 +5,7 @@ from typing import Any
 from tdlab import checks
 from tdlab.agents.policy_gradient import Normalizer, PolicyGradient, ascend, decayed
 from tdlab.agents.rule import Rule
-from tdlab.compiler.component import Floats, Mask
+from tdlab.compiler.component import Floats, Mask, fixed
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import blank
 from tdlab.task import Task
@@ -42,6 +42,9 @@ class ActorCritic(PolicyGradient):
             return problem.continuing and problem.gamma == 1
         return self.average_reward
 
+    def discounts(self, problem: Problem) -> bool:
+        return not self.seeks_average(problem)
+
     def adapt(self, problem: Problem) -> Problem:
         if self.seeks_average(problem):
             if problem.model is not None and not problem.continuing:
@@ -77,7 +80,7 @@ class ActorCriticRule(Rule):
         self.normalizer = Normalizer(agent.normalize)
         self.S, self.A = 0, blank(task.problem.actions)
         self.gamma_t = 1.0  # The book's I.
-        self.average_reward = 0.0
+        self.average_reward, self.is_average = 0.0, fixed(is_average)
 
     def begin(self, observation: Any, mask: Mask) -> Any:
         self.V.clear()
@@ -91,6 +94,8 @@ class ActorCriticRule(Rule):
         return self.pi.bounded(self.A)
 
     def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> Any:
+        if terminated and self.is_average:
+            raise ValueError("average_reward=True is for problems that never end, and an episode terminated")
         S_next = self.V.encode(observation)
         if self.lam:
             self.learn_with_traces(self.target(self.V, R, S_next, terminated))

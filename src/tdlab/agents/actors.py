@@ -10,12 +10,21 @@ from tdlab.agents.rule import Rule
 from tdlab.compiler.batch import cell, one_run
 from tdlab.compiler.component import Component, Floats, Integers, Mask, fixed, shared
 from tdlab.compiler.foreign import PythonCall, users_code
+from tdlab.compiler.functions import inline
+from tdlab.compiler.members import is_allowed
 from tdlab.compiler.rows import draw_at_least, maximum
 from tdlab.policy import StepPolicy, policy_table, read_policy_file
 from tdlab.problems.simulator import blank
 from tdlab.problems.spaces import Continuous, Finite
 from tdlab.task import Task
 from tdlab.values.function import ValueFunction
+
+
+@inline
+def require_allowed(pi: Floats, mask: Mask) -> None:
+    for a in range(len(mask)):
+        if pi[a] > 0 and not mask[a]:
+            raise ValueError("the policy may take an action that the problem's mask does not allow there")
 
 
 class Actor(Component):
@@ -70,8 +79,11 @@ class TableActor(Actor):
     def __init__(self, task: Task, table: Floats) -> None:
         super().__init__(task)
         self.table = fixed(shared(table))
+        self.is_unchecked = fixed(task.problem.shows_masks)
 
     def probabilities(self, observation: int, mask: Mask) -> Floats:
+        if self.is_unchecked:
+            require_allowed(self.table[observation], mask)
         return self.table[observation]
 
 
@@ -120,6 +132,8 @@ class PythonActor(DeterministicActor):
     def act(self, observation: Any, mask: Mask) -> Any:
         self.observation = observation
         self.call()
+        if not is_allowed(mask, self.action):
+            raise ValueError("the policy took an action that the problem's mask does not allow there")
         return self.action
 
 

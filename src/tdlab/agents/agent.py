@@ -56,6 +56,10 @@ class Agent(Settings):
             raise ValueError(f"{self} needs discrete actions, unlike {problem.name}'s: use ActorCritic")
         return problem
 
+    def discounts(self, problem: Problem) -> bool:
+        """Whether its values are discounted returns, and so compare with a solver's."""
+        return True
+
     def representation(self, problem: Problem) -> Features:
         return self.features or (Table() if isinstance(problem.observations, Finite) else TileCoding())
 

@@ -29,7 +29,12 @@ def _step_size(agent: Agent, task: Task, function: ValueFunction) -> Rate:
     return (agent.replace(alpha=VisitCount()) if is_average else agent).step_size(task, function)
 
 
-class Bandit(Control):
+class Myopic(Agent):
+    def discounts(self, problem: Problem) -> bool:
+        return problem.gamma == 0
+
+
+class Bandit(Myopic, Control):
     """ε-greedy on each action's mean reward. It looks no further than the next reward.
 
     Q(A) ← Q(A) + α [R − Q(A)]
@@ -44,7 +49,7 @@ class Bandit(Control):
         return BanditRule(Q, _step_size(self, task, Q), self.behaviour(task, Q))
 
 
-class UCB(Agent):
+class UCB(Myopic):
     """Takes the action with the highest upper confidence bound on its mean reward, and untried ones first.
 
     A = argmax [Q(a) + c √(ln t / N(a))]
@@ -105,7 +110,7 @@ class UpperConfidence(Behaviour):
         return A
 
 
-class GradientBandit(Agent):
+class GradientBandit(Myopic):
     """Learns a preference H for each action, and chooses by their softmax π.
 
     H(a) ← H(a) + α (R − R̄) [1(a = A) − π(a)]

@@ -32,6 +32,9 @@ class DifferentialSarsa(Control):
                 f"beta={self.beta} counts visits to states, and R̄ is one number: use Exponential"
             )
 
+    def discounts(self, problem: Problem) -> bool:
+        return False
+
     def adapt(self, problem: Problem) -> Problem:
         # Without a model, only a termination can show that there are episodes.
         if problem.model is not None and not problem.continuing:

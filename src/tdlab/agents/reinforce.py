@@ -44,6 +44,11 @@ class Reinforce(PolicyGradient):
                 f"{self} learns when an episode ends, and {problem.name} is a continuing problem: "
                 "use ActorCritic, or give max_episode_steps="
             )
+        if self.baseline and problem.continuing and problem.gamma == 1:
+            raise ValueError(
+                f"{problem.name} never ends, so with gamma=1 a baseline has no limit: "
+                "pass a gamma below 1, or use ActorCritic for the average reward"
+            )
         return super().adapt(problem)
 
     def rule(self, task: Task) -> Rule:

@@ -80,7 +80,9 @@ class DiskCache(NullCache):
         path = self._path(signature, compiled.codegen)
         if path is None or compiled.library.has_dynamic_globals:
             return
-        if _sources_digest() != SOURCES_DIGEST:  # Edited since the import: this code may be of either version.
+        if (
+            _sources_digest() != SOURCES_DIGEST
+        ):  # Edited since the import: this code may be of either version.
             return
         with contextlib.suppress(OSError):  # A read-only or full disk costs only time.
             if not path.parent.exists():

@@ -50,5 +50,14 @@ def _copy_vector(rows: np.ndarray, row: int, vector: np.ndarray) -> None:
         rows[row, d] = vector[d]
 
 
+def _index_is_allowed(mask: np.ndarray, index: int) -> bool:
+    return mask[index]
+
+
+def _vector_is_allowed(mask: np.ndarray, vector: np.ndarray) -> bool:
+    return True
+
+
+is_allowed = by_kind(_index_is_allowed, _vector_is_allowed)
 all_finite = by_kind(_index_is_finite, _vector_is_finite)
 copy_member = by_kind(_copy_index, _copy_vector)  # rows[row] = member

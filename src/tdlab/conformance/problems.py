@@ -19,7 +19,6 @@ from tdlab.problems.problem import Problem
 from tdlab.problems.resolve import problem as problem_with
 from tdlab.problems.resolve import resolve
 from tdlab.problems.spaces import Finite
-from tdlab.progress import Progress
 from tdlab.task import Task
 
 PLAIN_STEPS = 200
@@ -69,8 +68,7 @@ class _Play:
         self.batch = new_runs(template, problem, range(1), 0, budget)
         if alter:
             alter(self.batch)
-        with Progress(f"Checking {problem.name}", False) as bar:
-            carry_out(self.batch, problem, 0, [budget], 1, bar)
+        carry_out(self.batch, problem, 0, [budget], 1, lambda share: None)
         run: Any = self.batch[0]
         log = run.recorder.log
         self.states, self.actions, self.rewards = (

@@ -1,20 +1,18 @@
 """Spread a batch of runs over the cores. The compiled loop holds no lock, so threads suffice."""
 
 import concurrent.futures
-import os
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-import psutil
 
 from tdlab import checks
 from tdlab.compiler.batch import Batch
 from tdlab.compiler.debugging import is_uncompiled
 from tdlab.engine.driver import compile_loop, trim_logs
 from tdlab.engine.loop import Run
-from tdlab.progress import Progress
+from tdlab.threads import cores
 
 Answer = TypeVar("Answer")
 Report = Callable[[float], None]
@@ -25,10 +23,7 @@ class Stopped(Exception):
 
 
 def worker_count(workers: int | None) -> int:
-    if workers is not None:
-        return checks.whole("workers", workers, high=4096)
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    return cores() if workers is None else checks.whole("workers", workers, high=4096)
 
 
 def split(runs: int, workers: int, most: int) -> list[range]:
@@ -42,7 +37,7 @@ def spread(
     parts: list[range],
     work: Callable[[Batch[Run], Report], Answer],
     workers: int,
-    progress: Progress,
+    progress: Report,
 ) -> list[Answer]:
     """Call `work` on each part, which reports the share that it has done.
 
@@ -59,7 +54,7 @@ def spread(
             if stop.is_set():
                 raise Stopped
             if not is_threaded:
-                progress.update(float(shares.sum()) / len(parts))
+                progress(float(shares.sum()) / len(parts))
 
         part = runs if len(parts) == 1 else runs.part(parts[number].start, parts[number].stop)
         try:
@@ -75,7 +70,7 @@ def spread(
         pool = concurrent.futures.ThreadPoolExecutor(workers)
         try:
             futures = [pool.submit(work_on, number) for number in range(len(parts))]
-            _wait(futures, lambda: progress.update(float(shares.mean())))
+            _wait(futures, lambda: progress(float(shares.mean())))
             return [future.result() for future in futures]
         finally:
             stop.set()

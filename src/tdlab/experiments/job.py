@@ -21,7 +21,6 @@ from tdlab.experiments.outcome import Arrays, Outcome, grouped, padded, with_sta
 from tdlab.experiments.recording import PER_STEP, SNAPSHOTS, checked_names, default_record, step_recorder
 from tdlab.experiments.running import carry_out, checked_seed, new_runs, spacing
 from tdlab.problems.problem import Problem
-from tdlab.progress import Progress
 from tdlab.task import Task
 
 DEFAULT_SNAPSHOTS = 100
@@ -109,7 +108,7 @@ class Job:
         album = _Album(self, runs, budget, earlier)
         start, interrupted = time.perf_counter(), False
         try:
-            carry_out(runs, self.problem, self.seed, album.stops, workers, _Reporter(report), album.add)
+            carry_out(runs, self.problem, self.seed, album.stops, workers, report, album.add)
         except Abort:
             raise
         except KeyboardInterrupt:
@@ -146,11 +145,6 @@ class Job:
 def _step_history(runs: Batch[Run], name: str) -> np.ndarray:
     log = runs.all.recorder.log  # type: ignore[attr-defined]
     return padded(getattr(log, name), log.count)
-
-
-class _Reporter(Progress):
-    def __init__(self, report: Report) -> None:
-        self.update = report  # type: ignore[method-assign, assignment]
 
 
 class _Album:

@@ -17,7 +17,6 @@ from tdlab.engine.loop import Run
 from tdlab.engine.threads import Report, split, spread
 from tdlab.experiments.outcome import Outcome, written
 from tdlab.problems.problem import DEFAULT_TIME_LIMIT, Problem
-from tdlab.progress import Progress
 
 EPISODE_BYTES = 17
 MOST_BINS = 400
@@ -119,7 +118,7 @@ def carry_out(
     seed: int,
     stops: list[Budget],
     workers: int,
-    progress: Progress,
+    progress: Report,
     at_stop: Callable[[Batch[Run], int], None] = lambda part, number: None,
 ) -> None:
     """Advance the runs from stop to stop. `at_stop` is shown each part of them at each, with its number."""

@@ -63,7 +63,7 @@ def follow(
     batch = new_runs(template, task.problem, runs, seed if problem_seed is None else problem_seed, budget)
     reseed(batch, seed, runs)
     with Progress(f"Simulating {task.problem.name}", progress) as bar:
-        carry_out(batch, task.problem, seed, [budget], workers, bar)
+        carry_out(batch, task.problem, seed, [budget], workers, bar.update)
     return batch
 
 

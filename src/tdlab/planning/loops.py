@@ -86,11 +86,13 @@ def challenge(
         best[state] = max(best[state], q[row])
 
 
-def copy_rows(model: tuple[Array, ...], choices: Array, held: Array, chain: tuple[Array, ...]) -> None:
+def copy_rows(
+    model: tuple[Array, ...], choices: Array, held: Array, chain: tuple[Array, ...], begin: int, end: int
+) -> None:
     """Bring each state's slot in `chain` from the row that it `held` to its choice, padded with zeros."""
     _, pointers, successors, probabilities, rewards = model
     _, slots, chain_successors, chain_probabilities, chain_rewards = chain
-    for s in range(len(choices)):
+    for s in range(np.uint64(begin), np.uint64(end)):
         row = choices[s]
         if row != held[s]:
             held[s], chain_rewards[s] = row, rewards[row]
@@ -98,7 +100,7 @@ def copy_rows(model: tuple[Array, ...], choices: Array, held: Array, chain: tupl
             for i in range(pointers[row], pointers[row + 1]):
                 chain_successors[place], chain_probabilities[place] = successors[i], probabilities[i]
                 place += np.uint64(1)
-            for i in range(place, np.uint64(slots[s + 1])):
+            for i in range(place, np.uint64(slots[s + np.uint64(1)])):
                 chain_probabilities[i] = 0.0
 
 

@@ -68,7 +68,9 @@ class _SparsePolicy:
     def adopt(self, choices: Indices) -> None:
         chain = self.chain
         slots = chain.first, chain.pointers, unsigned(chain.successors), chain.probabilities, chain.rewards
-        loops.compiled(loops.copy_rows)(self.dynamics.arrays, unsigned(choices), unsigned(self.held), slots)
+        copy_rows = loops.compiled(loops.copy_rows)
+        arguments = self.dynamics.arrays, unsigned(choices), unsigned(self.held), slots
+        in_parallel(lambda states: copy_rows(*arguments, states.start, states.stop), self.dynamics.blocks)
 
     def follow(self, values: Values) -> Values:
         return self.chain.follow(values, self.rows[:-1])

@@ -23,7 +23,6 @@ from tdlab.plots.scenes import Episode, Scene, charts, picture_of
 from tdlab.plots.style import text
 from tdlab.policy import StepPolicy
 from tdlab.problems.problem import Problem
-from tdlab.progress import Progress
 from tdlab.task import Task
 
 log = logging.getLogger("tdlab")
@@ -64,7 +63,7 @@ def _episode(problem: Problem, policy: Any, steps: int, seed: int, learned_in: t
     problem_seed, number = learned_in
     runs = new_runs(template, problem, range(number, number + 1), problem_seed, budget)
     reseed(runs, seed, range(1))
-    carry_out(runs, problem, seed, [budget], 1, Progress("", enabled=False))
+    carry_out(runs, problem, seed, [budget], 1, lambda share: None)
     run: Any = runs[0]
     written = run.recorder.log
     observations = np.concatenate([written.observations, [run.problem.observation]])

@@ -23,7 +23,7 @@ def grid_of(problem: Problem) -> Grid:
     return problem.grid
 
 
-def _board(problem: Problem, ax: Axes | None, values: np.ndarray | None = None) -> Any:
+def draw_board(problem: Problem, ax: Axes | None, values: np.ndarray | None = None) -> Any:
     grid = grid_of(problem)
     cell = min(0.75, 8 / grid.width, 6 / grid.height)
     ax = axes(ax, (max(grid.width * cell + 1.4, 4.5), max(grid.height * cell + 0.8, 2.2)))
@@ -59,7 +59,7 @@ def plot_grid(
     title: str = "",
 ) -> Axes:
     """Colour each cell by its value, and draw an arrow for each action where `chosen[state, action]` is set."""
-    ax, grid = _board(problem, ax, values), grid_of(problem)
+    ax, grid = draw_board(problem, ax, values), grid_of(problem)
     assert problem.model is not None
     live = np.flatnonzero(~problem.model.terminal)
     finite = values[live][np.isfinite(values[live])]
@@ -127,7 +127,7 @@ def plot_paths(
     problem: Problem, policies: Mapping[str, np.ndarray], ax: Axes | None = None, title: str = ""
 ) -> Axes:
     """One episode of each policy."""
-    ax, grid = _board(problem, ax), grid_of(problem)
+    ax, grid = draw_board(problem, ax), grid_of(problem)
     for place, (label, policy) in enumerate(policies.items()):
         path, ended, is_random = sampled_path(problem, policy, slips=False)
         if is_random and not ended:  # A policy may count on slipping.

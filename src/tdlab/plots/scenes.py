@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from tdlab.plots.grids import _board
+from tdlab.plots.grids import draw_board
 from tdlab.plots.style import COLOURS, text
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
@@ -38,7 +38,7 @@ def _grid(figure: Figure, problem: Problem, episode: Episode) -> Moving:
     assert grid is not None
     cell = min(0.6, 8 / grid.width, 6 / grid.height)
     figure.set_size_inches(max(grid.width * cell + 0.2, 4.2), max(grid.height * cell + 0.5, 1.5))
-    ax = _board(problem, figure.add_subplot())
+    ax = draw_board(problem, figure.add_subplot())
     rows, columns = np.divmod(episode.observations, grid.width)
     trail, agent = ax.plot([], [], color=COLOURS[0], alpha=0.5)[0], _marker(ax, max(4, 40 * cell))
 

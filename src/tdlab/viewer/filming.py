@@ -116,7 +116,9 @@ def _describe(film: Film, rig: Rig, runs: Batch[Run], budget: Budget) -> None:
         "improves": policy is None and rig.letter == "Q",
         "diverged": bool(runs[0].diverged),
     }
-    film.arrays |= exact_values(rig.job.problem, policy) | _curve(Curves(runs, budget), budget)
+    film.arrays |= _curve(Curves(runs, budget), budget)
+    if rig.job.agent.discounts(rig.job.problem):
+        film.arrays |= exact_values(rig.job.problem, policy)
     if rig.active is not None:
         film.arrays["active"] = rig.active
 
