@@ -107,13 +107,17 @@ class Batch(Generic[C]):
             elif self.calls:  # A part may have pointed our records at an array of its own.
                 self.bind(path, array)
         while states:
-            first, state = states.popitem()
-            while state:
-                path, values = state.popitem()
-                place = slice(first, first + len(values))
-                if path not in self.arrays:
-                    self.records[path][place] = values
-                elif not np.may_share_memory(values, self.arrays[path]):
+            self.absorb(*states.popitem())
+
+    def absorb(self, first: int, state: dict[str, np.ndarray]) -> None:
+        """Move over as much of one part's `state()` as fits. Threads may do so at the same time."""
+        for path in list(state):
+            place = slice(first, first + len(state[path]))
+            if path not in self.arrays:
+                self.records[path][place] = state.pop(path)
+            elif state[path].shape[1] <= self.arrays[path].shape[1]:
+                values = state.pop(path)
+                if not np.may_share_memory(values, self.arrays[path]):
                     self.arrays[path][place, : values.shape[1]] = values
 
     def state(self) -> dict[str, np.ndarray]:

@@ -62,7 +62,8 @@ def spread(
         finally:
             trim_logs(part)
             if part is not runs:
-                states[parts[number].start] = part.state()
+                states[parts[number].start] = state = part.state()
+                runs.absorb(parts[number].start, state)
 
     try:
         if not is_threaded:
