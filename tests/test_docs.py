@@ -52,7 +52,7 @@ def test_the_reference_matches_the_docstrings():
 
 def test_the_docstrings_examples_hold():
     package = Path(tdlab.__file__).parent
-    files = [file for file in package.rglob("*.py") if ">>> " in file.read_text(encoding="utf-8")]
+    files = [file for file in package.rglob("*.py") if "    >>> " in file.read_text(encoding="utf-8")]
     names = [".".join(file.relative_to(package.parent).with_suffix("").parts) for file in files]
     results = [doctest.testmod(importlib.import_module(name), extraglobs={"tdlab": tdlab}) for name in names]
     assert results and all(result.attempted and not result.failed for result in results)

@@ -55,7 +55,7 @@ def test_the_critic_bootstraps_at_a_time_limit(ending, delta):
     assert script.rule.h.w[0, action] == pytest.approx(0.5 * delta / 2)
 
 
-def experience(script, seed):
+def experience(script, seed, terminates=True):
     """Random episodes with action sets, as lists of (S, mask, A, R, S′, terminated)."""
     rng = np.random.default_rng(seed)
     masks = np.array([[1, 1, 1], [1, 0, 1], [0, 1, 0], [0, 1, 1]], bool)
@@ -64,7 +64,7 @@ def experience(script, seed):
         A = script.begin(S, masks[S])
         for t in range(1, length + 1):
             assert masks[S, A]
-            R, after, ends = rng.normal(), rng.integers(4), t == length and rng.random() < 0.5
+            R, after, ends = rng.normal(), rng.integers(4), t == length and rng.random() < 0.5 * terminates
             steps.append((S, masks[S], A, R, after, ends))
             S, A = after, script.step(R, after, ends, t == length and not ends, masks[after])
         yield steps
@@ -100,7 +100,7 @@ def test_the_actor_critic_is_the_books_box(average, lam, seed):
     agent = ActorCritic(alpha=0.3, value_alpha=0.2, lam=lam, **settings, **BOOK)
     script = Script(agent, actions=3, gamma=0.9, seed=seed)
     theta, w, mean, gamma = np.zeros((4, 3)), np.zeros(4), 0.0, 1.0 if average else 0.9
-    for steps in experience(script, seed):
+    for steps in experience(script, seed, terminates=not average):
         z_w = z_theta = 0
         for t, (S, mask, A, R, after, ends) in enumerate(steps):
             delta = R - mean + gamma * w[after] * (not ends) - w[S]

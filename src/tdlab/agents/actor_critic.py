@@ -95,7 +95,9 @@ class ActorCriticRule(Rule):
 
     def step(self, R: float, observation: Any, mask: Mask, terminated: bool, truncated: bool) -> Any:
         if terminated and self.is_average:
-            raise ValueError("average_reward=True is for problems that never end, and an episode terminated")
+            raise ValueError(
+                "an episode terminated, and average_reward=True is for endless ones: leave it out"
+            )
         S_next = self.V.encode(observation)
         if self.lam:
             self.learn_with_traces(self.target(self.V, R, S_next, terminated))

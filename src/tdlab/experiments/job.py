@@ -126,7 +126,8 @@ class Job:
         self, runs: Batch[Run], budget: Budget, album: "_Album", seconds: float, interrupted: bool
     ) -> Outcome:
         outcome, every = written(runs, budget), runs.all
-        weights, limit = every.agent.weights(), every.divergence_limit()
+        with np.errstate(all="ignore"):  # In the weights of runs that diverged.
+            weights, limit = every.agent.weights(), every.divergence_limit()
         diverged = np.array(every.diverged)
         for values in weights.values():
             rows = values.reshape(len(runs), -1)
