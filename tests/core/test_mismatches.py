@@ -114,3 +114,16 @@ def test_the_average_reward_is_refused_where_an_episode_terminates():
         tdlab.train(OneWay, tdlab.ActorCritic(average_reward=True), steps=5)
     with pytest.raises(ValueError, match="a baseline has no limit"):
         tdlab.train("access-control", tdlab.Reinforce(baseline=True), episodes=1, max_episode_steps=9)
+
+
+def test_an_environment_shows_whole_number_labels_whatever_their_order():
+    P = np.eye(2)[[[1, 1, 1], [0, 0, 0]]]
+    available = [[True, True, False], [True] * 3]
+    model = tdlab.MDP(
+        P, [[5, 0, 0], [0, 0, 7]], gamma=0.5, start=1, available=available, states=[1, 0], actions=[2, 0, 1]
+    )
+    policy, env = tdlab.solve(model).policy, model.to_gymnasium()
+    observation, info = env.reset(seed=0)
+    assert (observation, info["action_mask"].tolist()) == (1, [1, 0, 1])
+    assert env.step(policy(1))[:2] == (0, 5) and env.step(policy(0))[:2] == (1, 7)
+    assert tdlab.evaluate(env, policy, gamma=0.5).v(1) == pytest.approx((5 + 7 / 2) / (1 - 1 / 4))

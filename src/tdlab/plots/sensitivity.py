@@ -112,5 +112,5 @@ def _hide_far_outliers(ax: Axes, merits: np.ndarray, sign: int) -> None:
     """A setting that fails badly would flatten the part that matters."""
     if len(merits) > 2:
         best, reach = merits.max(), max(4 * (merits.max() - np.median(merits)), abs(merits.max()))
-        if 0 < reach < best - merits.min():
+        if 0 < 2 * reach < best - merits.min():
             ax.set_ylim(*sorted([sign * (best - reach), sign * (best + 0.05 * reach)]))

@@ -13,7 +13,7 @@ from tdlab.problems.spaces import Finite
 
 
 class ModelEnv(gymnasium.Env[Any, Any]):
-    """Observations and actions are the model's labels where those are consecutive integers, and otherwise
+    """Observations and actions are the model's labels where those are consecutive integers in any order, and otherwise
     positions in `model.states` and `model.actions`.
 
     Where the model has action sets, `info["action_mask"]` marks the available actions. Gymnasium lets a
@@ -24,8 +24,10 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     def __init__(self, model: MDP) -> None:
         self.model = model
         visible = len(model.states) if model.observed is None else int(model.observed.max()) + 1
-        self._first_state, self._first_action = first_number(model.states), first_number(model.actions)
-        self.observation_space = Discrete(visible, start=self._first_state)
+        self._states, self._actions = _numbers(model.states), _numbers(model.actions)
+        self._action_order = np.argsort(self._actions)
+        self.observation_space = Discrete(visible, start=min(self._states))
+        self._first_action = min(self._actions)
         self.action_space = Discrete(len(model.actions), start=self._first_action)
         self._starts = np.cumsum(model.start)
         self._state: int | None = None
@@ -34,14 +36,10 @@ class ModelEnv(gymnasium.Env[Any, Any]):
     def as_model(self) -> MDP:
         """The model, labelled as this environment shows it, so that its policies can act here."""
         model = copy.copy(self.model)
-        if list(model.states) != list(
-            states := range(self._first_state, self._first_state + len(model.states))
-        ):
-            model.state_space = Finite(states)
-        if list(model.actions) != list(
-            actions := range(self._first_action, self._first_action + len(model.actions))
-        ):
-            model.action_space = Finite(actions, "action")
+        if list(model.states) != list(self._states):
+            model.state_space = Finite(self._states)
+        if list(model.actions) != list(self._actions):
+            model.action_space = Finite(self._actions, "action")
         return model
 
     def reset(
@@ -57,7 +55,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         if not self.action_space.contains(action):
             raise ValueError(f"action must be an integer in {self.action_space}, not {action!r}")
-        a = int(action) - self._first_action
+        a = int(self._action_order[int(action) - self._first_action])
         if model.available is not None and not model.available[s, a]:
             a = int(model.available[s].argmax())
         reward, terminated = 0.0, True
@@ -71,7 +69,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
             reward,
             terminated,
             truncated,
-            info | ({"action": a + self._first_action} if info else {}),
+            info | ({"action": self._actions[a]} if info else {}),
         )
 
     def _sample(self, s: int, a: int) -> tuple[int, float, bool]:
@@ -91,8 +89,20 @@ class ModelEnv(gymnasium.Env[Any, Any]):
 
     def _shown(self, s: int) -> tuple[int, dict[str, Any]]:
         model = self.model
-        info = {} if model.available is None else {"action_mask": model.available[s].astype(np.int8)}
-        return self._first_state + (s if model.observed is None else int(model.observed[s])), info
+        info = (
+            {}
+            if model.available is None
+            else {"action_mask": model.available[s, self._action_order].astype(np.int8)}
+        )
+        return self._states[s if model.observed is None else int(model.observed[s])], info
+
+
+def _numbers(labels: Sequence[Any]) -> Sequence[int]:
+    """What the environment calls each state or action."""
+    if not all(isinstance(label, int | np.integer) for label in labels):
+        return range(len(labels))
+    numbers = [int(label) for label in labels]
+    return numbers if max(numbers) - min(numbers) == len(numbers) - 1 else range(len(labels))
 
 
 def first_number(labels: Sequence[Any]) -> int:
