@@ -7,6 +7,7 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.compiler.component import Floats
+from tdlab.experiments.statistics import student_half_width
 
 
 class Interval(NamedTuple):
@@ -29,12 +30,9 @@ def checked_bounds(bounds: Any) -> Interval:
 
 def student_margin(samples: Floats, confidence: float) -> float:
     """Half of Student's interval, which is right in the limit of many samples."""
-    from scipy.special import stdtrit
-
-    n = len(samples)
-    if n < 2:
+    if len(samples) < 2:
         raise ValueError("one episode says nothing of the spread of returns: simulate more episodes")
-    return float(stdtrit(n - 1, 1 - _risk(confidence) / 2) * samples.std(ddof=1) / math.sqrt(n))
+    return float(student_half_width(samples, 1 - _risk(confidence)))
 
 
 def hoeffding_margin(n: int, width: float, confidence: float) -> float:

@@ -49,6 +49,13 @@ def _resampled(samples: np.ndarray, statistic: str) -> Iterator[np.ndarray]:
         yield weights.astype(float) @ ordered[low : low + width] / kept.shape[1]
 
 
+def student_half_width(samples: np.ndarray, confidence: float) -> Any:
+    from scipy.special import stdtrit  # Far quicker to import than scipy.stats.
+
+    count = len(samples)
+    return stdtrit(count - 1, (1 + confidence) / 2) * samples.std(axis=0, ddof=1) / np.sqrt(count)
+
+
 def interval(
     samples: np.ndarray, statistic: str = "mean", bootstrap: bool = False, confidence: float = CONFIDENCE
 ) -> Interval:
@@ -62,9 +69,7 @@ def interval(
     if count < 2:
         return Interval(estimate, unknown, unknown)
     if statistic == "mean" and not bootstrap:
-        from scipy.special import stdtrit  # Far quicker to import than scipy.stats.
-
-        half = stdtrit(count - 1, (1 + confidence) / 2) * samples.std(axis=0, ddof=1) / np.sqrt(count)
+        half = student_half_width(samples, confidence)
         return Interval(estimate, estimate - half, estimate + half)
     with plain_blas():
         resampled = np.concatenate(list(_resampled(samples, statistic)))

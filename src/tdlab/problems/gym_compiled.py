@@ -1,12 +1,12 @@
 """A compiled problem as a Gymnasium environment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from tdlab.problems.gym_env import first_number
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite, Space
 
@@ -72,12 +72,20 @@ class CompiledEnv(gymnasium.Env[Any, Any]):
 
 
 def _counts_up(space: Finite) -> bool:
-    first = first_number(space.labels)
+    first = _first_number(space.labels)
     return list(space.labels) == list(range(first, first + len(space)))
 
 
 def _shown(space: Space) -> Discrete | Box:
     if isinstance(space, Finite):
-        return Discrete(len(space), start=first_number(space.labels))
+        return Discrete(len(space), start=_first_number(space.labels))
     low, high = space.shown(space.low), space.shown(space.high)
     return Box(low, high, dtype=low.dtype.type)
+
+
+def _first_number(labels: Sequence[Any]) -> int:
+    """The first label if they count upwards from it, and otherwise 0."""
+    first = labels[0]
+    if not isinstance(first, int | np.integer):
+        return 0
+    return int(first) if all(label == number for number, label in enumerate(labels, int(first))) else 0

@@ -103,11 +103,3 @@ def _numbers(labels: Sequence[Any]) -> Sequence[int]:
         return range(len(labels))
     numbers = [int(label) for label in labels]
     return numbers if max(numbers) - min(numbers) == len(numbers) - 1 else range(len(labels))
-
-
-def first_number(labels: Sequence[Any]) -> int:
-    """The first label if they count upwards from it, and otherwise 0."""
-    first = labels[0]
-    if not isinstance(first, int | np.integer):
-        return 0
-    return int(first) if all(label == number for number, label in enumerate(labels, int(first))) else 0
