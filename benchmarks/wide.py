@@ -1,6 +1,6 @@
 """Every feature beside a peer or a baseline, as a Markdown table: python benchmarks/wide.py [NAME ...]
 
-A name picks the groups and cases that contain it, such as `train`, `files`, `studies`, `command` or `"200 actions"`.
+A name picks the groups and cases that contain it, such as `train`, `files`, `studies`, `commands` or `"200 actions"`.
 Needs `pandas` and `quantecon`.
 
 Times are of the whole call, after a first one that compiles; `train` has one core. The ratio is our time over the
@@ -8,14 +8,14 @@ other's. Growth is for ten times the job, and is flagged above 20. That of memor
 """
 
 import contextlib
+import importlib
 import sys
 import tempfile
 import time
 import tracemalloc
 import warnings
 
-from wide_cases import GROUPS
-
+GROUPS = ["train", "planning", "files", "studies", "commands"]
 MOST_GROWTH = 20
 REPEAT_SECONDS = 0.4
 
@@ -68,8 +68,8 @@ def main(names):
     print("| Case | Time | Beside | Its time | Ratio | Growth of time | Of memory |")
     print("| --- | --: | --- | --: | --: | --: | --: |")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for group, cases in GROUPS.items():
-            for case in cases:
+        for group in GROUPS:
+            for case in importlib.import_module(f"wide_{group}").CASES:
                 if not names or any(name in f"{group} {case.name}" for name in names):
                     print("|", " | ".join(cells(case)), "|", flush=True)
 

@@ -1,0 +1,106 @@
+"""Training, beside what a user would write by hand."""
+
+import random
+
+import numba
+import numpy as np
+import own_code
+from wide_cases import Case, M, call, random_model
+
+import tdlab
+from tdlab import TD, QLearning, Sarsa
+
+
+@numba.njit
+def q_learning(successors, rewards, ends, steps, runs):
+    """Successors, (S, A, outcomes), are equally likely. It keeps no curves, and takes the first of tied actions."""
+    S, A, outcomes = successors.shape
+    tables = np.zeros((runs, S, A))
+    for Q in tables:
+        s = 0
+        for _ in range(steps):
+            a = int(np.random.random() * A) if np.random.random() < 0.1 else Q[s].argmax()
+            after = successors[s, a, int(np.random.random() * outcomes)]
+            Q[s, a] += 0.1 * (rewards[s, a] + (0.0 if ends else 0.9 * Q[after].max()) - Q[s, a])
+            s = int(np.random.random() * S) if ends else after
+    return tables
+
+
+def python_q_learning(states):
+    Q, s = [[0.0] * 4 for _ in range(48)], 0
+    for after in states:
+        a = random.randrange(4) if random.random() < 0.1 else Q[s].index(max(Q[s]))
+        Q[s][a] += 0.1 * (-1.0 + 0.9 * max(Q[after]) - Q[s][a])
+        s = after
+
+
+def training(problem, agent, runs=4):
+    return call(lambda steps: tdlab.train(problem, agent, steps=steps // runs, runs=runs, workers=1))
+
+
+def beside_numba(name, steps, S, A, outcomes=2, ends=False, runs=4):
+    def model():
+        return random_model(S, A, outcomes, ends)
+
+    return Case(
+        f"train, {{}} steps: {name}",
+        steps,
+        lambda size: training(model()[0], QLearning(), min(runs, size))(size),
+        "a Numba loop",
+        call(q_learning, lambda size: (*model()[1:], ends, max(size // runs, 1), runs)),
+    )
+
+
+def beside_agent(steps, problem, agent, plain, name=None):
+    name = f"train, {{}} steps: {name or agent} on {problem}"
+    return Case(name, steps, training(problem, agent), str(plain), training(problem, plain))
+
+
+def drive_learner(states):
+    learner, state = tdlab.Learner(QLearning(), 48, 4, gamma=0.9), 0
+    for after in states:
+        learner.act(state)
+        learner.observe(-1.0, state := after)
+
+
+def some_states(count):
+    return [np.random.default_rng(0).integers(48, size=count).tolist()]
+
+
+def short_calls(count):
+    for seed in range(count):
+        tdlab.train("cliff", QLearning(), steps=10_000, seed=seed)
+
+
+CAR, WALK = "mountain-car", "random-walk-19"
+CLIFF = training("cliff", QLearning())
+# fmt: off
+CASES = [
+    beside_numba("2 actions", 10 * M, 1000, 2),
+    beside_numba("2 actions, one run", 10 * M, 1000, 2, runs=1),
+    beside_numba("2 actions, 10,000 runs", 20 * M, 100, 2, runs=10_000),
+    beside_numba("200 actions", M, 100, 200),
+    beside_numba("10⁶ states", 4 * M, M, 2),
+    beside_numba("1,000 successors", 4 * M, 1000, 2, 1000),
+    beside_numba("one-step episodes", 10 * M, 1000, 2, ends=True),
+    Case("train: {} calls of 10,000 steps", 100, call(short_calls), "one call", lambda n: CLIFF(10_000 * n)),
+    beside_agent(4 * M, "cliff", Sarsa(n=64), Sarsa()),
+    beside_agent(4 * M, "cliff", Sarsa(lam=0.9), Sarsa()),
+    beside_agent(4 * M, "cliff", tdlab.MonteCarloControl(), Sarsa()),
+    beside_agent(M, "cliff", tdlab.DynaQ(planning_steps=10), Sarsa()),
+    beside_agent(4 * M, "cliff", tdlab.ActorCritic(), Sarsa()),
+    beside_agent(M, WALK, TD(lam=0.9, offline=True), TD(lam=0.9)),
+    beside_agent(4 * M, "testbed", tdlab.UCB(), tdlab.Bandit()),
+    beside_agent(4 * M, "testbed", tdlab.GradientBandit(), tdlab.Bandit()),
+    beside_agent(M, CAR, Sarsa(features=tdlab.Fourier(3)), Sarsa()),
+    beside_agent(100_000, CAR, tdlab.DQN(), Sarsa()),
+    Case("train, {} steps: six-dimensional tiles on Acrobot-v1", M, training("Acrobot-v1", Sarsa()),
+         "two-dimensional, on mountain-car", training(CAR, Sarsa())),
+    Case("train, {} steps: own simulator", 10 * M, training(own_code.Cliff, QLearning()), "the built-in", CLIFF),
+    Case("`Learner`, {} steps", 100_000, call(drive_learner, some_states),
+         "lists in Python", call(python_q_learning, some_states)),
+    Case("simulate, {} steps", 10 * M, call(lambda n: tdlab.simulate("cliff", steps=n)), "Q-learning", CLIFF),
+    Case("watch, {} episodes", 5000, call(lambda n: tdlab.watch("cliff", Sarsa(), episodes=n, out="page.html")),
+         "its training", call(lambda n: tdlab.train("cliff", Sarsa(), episodes=n))),
+]
+# fmt: on
