@@ -1,7 +1,5 @@
 """`tdlab compare`"""
 
-import json
-import math
 import shlex
 import sys
 import warnings
@@ -13,7 +11,7 @@ from typer import Argument, Option
 import tdlab
 from tdlab import checks
 from tdlab.cli.agents import parse_agents
-from tdlab.cli.outputs import file_option, refuse_overwriting
+from tdlab.cli.outputs import file_option, print_json, refuse_overwriting
 
 if TYPE_CHECKING:
     from tdlab.experiments.study import Study
@@ -143,7 +141,7 @@ def show(
             "edges": edges,
             "differences": [vars(difference) for difference in differences],
         }
-        print(json.dumps(_finite(facts), indent=1))
+        print_json(facts, indent=1)
     else:
         parts = [study.heading(), repr(table), "\n".join(study.notes())]
         parts += [f"Best settings, run again on fresh seeds:\n\n{best!r}", "\n".join(edges)] if best else []
@@ -158,12 +156,3 @@ def show(
         save(overview(study, score, statistic), plot)
     if report:
         study.report(report, score, statistic)
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

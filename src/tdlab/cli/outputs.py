@@ -1,5 +1,6 @@
-"""The files that a command is asked to write."""
+"""What a command is asked to write: files, and JSON."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -27,3 +28,9 @@ def refuse_overwriting(inputs: Iterable[str | Path], **outputs: Path | None) -> 
                 raise ValueError(f"--{other} and --{option} would both write {path}: choose another name")
             if path.expanduser().exists() and any(map(path.expanduser().samefile, sources)):
                 raise ValueError(f"--{option} {path} would overwrite the input: choose another name")
+
+
+def print_json(value: Any, indent: int | None = None) -> None:
+    """JSON has no NaN and no infinity, so they become null. Any other unknown value becomes its text."""
+    finite = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=indent))
