@@ -45,6 +45,14 @@ class Policy:
         policy_to_csv(self, path)
 
 
+def as_action(actions: Space, action: Any) -> Any:
+    """An index or a vector, as the environment takes it. One number is a float, unless its type is narrower."""
+    if isinstance(actions, Finite):
+        return actions.labels[action]
+    shown = actions.shown(action)
+    return float(shown) if shown.shape == () and shown.dtype == float else shown
+
+
 class TablePolicy(Policy):
     """A deterministic policy: the index of an action for each state."""
 
