@@ -111,6 +111,20 @@ def test_a_damaged_or_renamed_file_is_computed_again(tmp_path, computed):
     assert not computed
 
 
+@pytest.mark.parametrize("error", [OSError(errno.EIO, "Input/output error"), MemoryError()])
+def test_a_sound_file_outlasts_a_failure_to_read_it(tmp_path, computed, monkeypatch, error):
+    def fail(*arguments, **options):
+        raise error
+
+    expected = study(checkpoint=tmp_path)
+    computed.clear()
+    with monkeypatch.context() as patch, pytest.raises(type(error)):
+        patch.setattr(np.lib.format, "read_array", fail)
+        study(checkpoint=tmp_path)
+    assert_same_results(study(checkpoint=tmp_path), expected)
+    assert not computed
+
+
 def test_a_full_disk_is_named_and_harms_nothing(tmp_path, monkeypatch):
     def disk_is_full(*arguments, **options):
         raise OSError(errno.ENOSPC, "No space left on device")

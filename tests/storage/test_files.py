@@ -2,6 +2,7 @@ import csv
 import enum
 import errno
 import io
+import itertools
 import json
 import pickle
 import sys
@@ -36,11 +37,13 @@ def reloaded(thing, folder):
     return tdlab.load(folder / "saved.npz")
 
 
-def rewrite(path, change=lambda document: None, **members):
+def rewrite(path, change=lambda document: None, keeps_seal=False, **members):
     with zipfile.ZipFile(path) as archive:
         contents = {name: archive.read(name) for name in archive.namelist()}
     document = json.loads(contents["tdlab.json"])
     change(document)
+    if not keeps_seal:
+        document.pop("seal", None)
     with zipfile.ZipFile(path, "w") as archive:
         for name, data in (contents | {"tdlab.json": json.dumps(document)} | members).items():
             archive.writestr(name, data)
@@ -156,6 +159,44 @@ def test_a_file_that_is_cut_or_altered_anywhere_is_refused_or_unharmed(result, s
             assert "damaged" in str(error) or "not a file that tdlab saved" in str(error)
         else:  # A date, or another part of the container that nothing reads.
             assert_same_result(loaded, result)
+
+
+def test_a_file_that_was_edited_is_refused_and_one_that_was_only_packed_anew_is_not(result, saved):
+    whole = saved.read_bytes()
+    with np.load(saved) as file:
+        arrays = {name: file[name] for name in file if name != "tdlab.json"}
+    rewrite(saved, keeps_seal=True)
+    assert_same_result(tdlab.load(saved), result)
+
+    edits = [{"change": lambda document: document["result"]["agent"]["values"].update(n=2)}]
+    edits += [{"change": lambda document: document["problems"][0].update(gamma=0.5)}]
+    for name, array in arrays.items():
+        if array.size:
+            array.reshape(-1).view(np.uint8)[-1] ^= 1
+            np.save(member := io.BytesIO(), array)
+            edits.append({f"{name}.npy": member.getvalue()})
+    for edit in edits:
+        saved.write_bytes(whole)
+        rewrite(saved, keeps_seal=True, **edit)
+        with pytest.raises(ValueError, match="changed after it was saved"):
+            tdlab.load(saved)
+
+
+def test_a_read_that_fails_anywhere_is_not_put_down_to_damage(saved, monkeypatch):
+    class Failing(io.FileIO):
+        def read(self, *size):
+            if next(reads) == failing:
+                raise OSError(errno.EIO, "Input/output error")
+            return super().read(*size)
+
+    tdlab.load(saved)
+    monkeypatch.setattr(Path, "open", lambda path, mode: Failing(path))
+    reads, failing = itertools.count(), None
+    tdlab.load(saved)
+    for failing in range(next(reads)):  # noqa: B007
+        reads = itertools.count()
+        with pytest.raises(OSError, match=r"cannot read .*result\.npz: Input/output"):
+            tdlab.load(saved)
 
 
 def test_foreign_newer_and_missing_files_are_told_apart(saved, tmp_path):

@@ -1,15 +1,19 @@
 """The container: a zip file with one JSON document, whose arrays are .npy members. Nothing is pickled."""
 
 import contextlib
+import errno
 import functools
 import importlib.metadata
 import json
 import os
 import platform
+import sys
 import zipfile
+import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -19,6 +23,7 @@ from tdlab.atomic import replacing
 FORMAT = 1
 DOCUMENT = "tdlab.json"
 ZIP_MARK = b"PK\x03\x04"
+LARGE_BYTES = 2**22
 
 PathLike = str | os.PathLike[str]
 
@@ -27,34 +32,59 @@ class Refused(ValueError):
     """A file that is whole, and still cannot be used as asked."""
 
 
+class Foreign(Refused):
+    """A file that holds nothing of ours."""
+
+
 @functools.cache
 def versions() -> dict[str, str]:
     libraries = {name: importlib.metadata.version(name) for name in ("tdlab", "numpy", "numba", "gymnasium")}
     return libraries | {"python": platform.python_version()}
 
 
+def _seal(document: dict[str, Any], archive: zipfile.ZipFile) -> int:
+    """A checksum of all contents. The zip file's own are made anew by any tool that edits it."""
+    members = {member.filename: member.CRC for member in archive.infolist() if member.filename.endswith(".npy")}
+    return zlib.crc32(json.dumps([document, sorted(members.items())]).encode())
+
+
 def write(path: PathLike, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    text = json.dumps({"format": FORMAT, "versions": versions(), **document}, allow_nan=False)
     try:
-        with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-            archive.writestr(DOCUMENT, text, zipfile.ZIP_DEFLATED)
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 2**30) as member:
-                    np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
+        with replacing(path) as draft, draft.open("wb") as file:
+            _pack(file, {"format": FORMAT, "versions": versions(), **document}, arrays, draft.is_file())
     except OSError as error:
         if error.errno is None:
             raise
         raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from error
 
 
+def _pack(file: IO[bytes], document: dict[str, Any], arrays: dict[str, np.ndarray], is_disk: bool) -> None:
+    with zipfile.ZipFile(file, "w") as archive, ThreadPoolExecutor(1) as pool:
+        syncs = []
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=array.nbytes > 2**30) as member:
+                np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
+            if is_disk and array.nbytes > LARGE_BYTES:  # The disk takes it while the next is packed.
+                syncs.append(pool.submit(os.fsync, file.fileno()))
+        text = json.dumps(document | {"seal": _seal(document, archive)}, allow_nan=False)
+        archive.writestr(DOCUMENT, text, zipfile.ZIP_DEFLATED)
+        for sync in syncs:
+            sync.result()
+
+
 @contextlib.contextmanager
 def blaming(path: PathLike) -> Iterator[None]:
-    """Whatever goes wrong in making sense of a file is put down to damage."""
+    """Whatever goes wrong in making sense of a file is put down to damage, unless the machine is at fault."""
+    callers = sys.exception()
     try:
         yield
-    except Refused:
+    except (Refused, MemoryError):
         raise
     except Exception as error:
+        cause = error.__context__ if isinstance(error, zipfile.BadZipFile) else error
+        # EINVAL is a seek to where a damaged directory points.
+        if isinstance(cause, OSError) and cause is not callers and cause.errno not in (None, errno.EINVAL):
+            raise OSError(cause.errno, f"cannot read {path}: {cause.strerror}") from error
         raise ValueError(
             f"{path} is damaged or incomplete ({type(error).__name__}: {error}): use another copy"
         ) from error
@@ -65,11 +95,16 @@ def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     with Path(path).expanduser().open("rb") as file, blaming(path):
         foreign = f"{path} is not a file that tdlab saved"
         if (mark := file.read(len(ZIP_MARK))) != ZIP_MARK:
-            raise Refused(foreign if mark else f"{path} is empty")
+            raise Foreign(foreign if mark else f"{path} is empty")
         with zipfile.ZipFile(file) as archive:
             if DOCUMENT not in archive.namelist():
-                raise Refused(f"{foreign}: it has no {DOCUMENT}")
-            return _contents(archive, path)
+                raise Foreign(f"{foreign}: it has no {DOCUMENT}")
+            try:
+                return _contents(archive, path)
+            except MemoryError:
+                if name := archive.testzip():
+                    raise ValueError(f"{name} asks for more memory than there is") from None
+                raise
 
 
 def _contents(archive: zipfile.ZipFile, path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -84,6 +119,9 @@ def _contents(archive: zipfile.ZipFile, path: PathLike) -> tuple[dict[str, Any],
             f"{path} has format version {document['format']}, which is newer than the {FORMAT} that "
             f"tdlab {versions()['tdlab']} reads: upgrade tdlab"
         )
+    # Compiled code checks no bounds, and relies on the state being what it left.
+    if "seal" in document and document.pop("seal") != _seal(document, archive):
+        raise ValueError("it was changed after it was saved")
     arrays = {}
     for name in archive.namelist():
         if name.endswith(".npy"):
