@@ -103,6 +103,8 @@ def test_a_stepped_environment_with_vector_actions(agent):
         ("cliff", lambda: tdlab.ActorCritic(beta=0.1), "average_reward=True"),
         ("cliff", lambda: tdlab.ActorCritic(sigma=0.1), "continuous actions"),
         ("cliff", lambda: tdlab.ActorCritic(lam=1.5), "lam"),
+        ("cliff", lambda: tdlab.ActorCritic(alpha=tdlab.VisitCount()), "^alpha=.* moves many.*lam=0"),
+        ("cliff", lambda: tdlab.ActorCritic(value_alpha=tdlab.VisitCount()), "^value_alpha=.* moves many"),
         ("cliff", lambda: tdlab.Reinforce(value_alpha=0.1), "baseline=True"),
         ("Pendulum-v1", lambda: tdlab.ActorCritic(sigma=0), "sigma"),
     ],

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from scipy.stats import norm
 from scripted import Script
 
-from tdlab import ActorCritic, Reinforce
+from tdlab import ActorCritic, Reinforce, VisitCount
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Continuous, Finite
 
@@ -53,6 +53,14 @@ def test_the_critic_bootstraps_at_a_time_limit(ending, delta):
     script.step(-1, 1, **{ending: True})
     assert script.rule.V.w[0, 0] == pytest.approx(-50 + 0.1 * delta)
     assert script.rule.h.w[0, action] == pytest.approx(0.5 * delta / 2)
+
+
+def test_without_traces_a_visit_count_makes_the_critic_an_average():
+    script = Script(ActorCritic(lam=0, value_alpha=VisitCount()), actions=2)
+    for S, R in [(0, 1), (1, 10), (0, 2), (0, 6)]:
+        script.begin(S)
+        script.step(R, 3, terminated=True)
+    assert script.rule.V.w[:2, 0].tolist() == [3, 10]
 
 
 def experience(script, seed, terminates=True):

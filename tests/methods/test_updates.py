@@ -103,10 +103,12 @@ def test_truncation_is_not_termination(agent, end, target):
         ({"trace": "dutch"}, [0.5 * (0.25 + 1 - 0.5 * 0.25), 0.5 * 0.5]),
         # The pass sets V(0) = ½ × ¼ and V(1) = ½ (½ × ⅛ + ½), and then moves V(0) halfway to 1.
         ({"offline": True}, [0.5625, 0.28125]),
+        # With steps of 1, 1 and ½: V(0) = ¼ and V(1) = ½ × ¼ + ½, and then V(0) moves halfway to 1.
+        ({"offline": True, "alpha": tdlab.VisitCount()}, [0.625, 0.625]),
     ],
 )
 def test_kinds_of_trace(settings, expected):
-    script = Script(tdlab.TD(alpha=0.5, lam=0.5, **settings))
+    script = Script(tdlab.TD(alpha=0.5, lam=0.5).replace(**settings))
     walk(script, [0, 1, 0, 2], [0, 0, 1], **END)
     assert weights(script)[:2, 0] == approx(expected)
 

@@ -5,6 +5,7 @@ from typing import Any
 from tdlab import checks
 from tdlab.agents.policy_gradient import Normalizer, PolicyGradient, ascend, decayed
 from tdlab.agents.rule import Rule
+from tdlab.agents.schedules import refuse_visit_count
 from tdlab.compiler.component import Floats, Mask, fixed
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import blank
@@ -34,6 +35,9 @@ class ActorCritic(PolicyGradient):
     def check(self) -> None:
         self.keep("lam", checks.number("lam", self.lam, 0, 1))
         self.keep("beta", checks.number("beta", self.beta, 0, 1))
+        if self.lam:
+            for name in ("alpha", "value_alpha"):
+                refuse_visit_count(name, getattr(self, name), "give lam=0")
         if self.average_reward is not None:
             self.keep("average_reward", checks.flag("average_reward", self.average_reward))
 

@@ -8,7 +8,7 @@ from tdlab.agents.backups import NStep, OneStep, Traces, TrueOnline
 from tdlab.agents.exploration import Behaviour, Given
 from tdlab.agents.learned import Learned
 from tdlab.agents.prediction import Predicted, checked_policy, following
-from tdlab.agents.schedules import Rate, VisitCount
+from tdlab.agents.schedules import Rate, refuse_visit_count
 from tdlab.agents.window import MAX_N
 from tdlab.problems.problem import Problem
 from tdlab.task import Task
@@ -64,11 +64,11 @@ class WithTraces(Bootstrapping):
         self.keep("lam", checks.number("lam", self.lam, 0, 1))
         if getattr(self, "n", 1) != 1:
             raise ValueError(f"n= and lam={self.lam} are two ways to look further ahead: give one")
-        if isinstance(self.alpha, VisitCount):
-            raise ValueError(
-                f"alpha={self.alpha} is a step size for each state, but with lam= one step moves many: "
-                "use Linear or Exponential"
-            )
+        if self.keeps_traces():
+            refuse_visit_count("alpha", self.alpha, "leave out lam")
+
+    def keeps_traces(self) -> bool:
+        return bool(self.lam)
 
     def step_size(self, task: Task, function: ValueFunction) -> Rate:
         if self.alpha is not None or not self.lam:

@@ -136,6 +136,15 @@ def checked_rate(name: str, value: Any, high: float = np.inf, *, above: bool = F
     return value
 
 
+def refuse_visit_count(name: str, value: Any, mend: str) -> None:
+    """Traces cannot take a step size that belongs to one state."""
+    if isinstance(value, VisitCount):
+        raise ValueError(
+            f"{name}={value} is a step size for each state, but with traces one step moves many: "
+            f"use Linear or Exponential, or {mend}"
+        )
+
+
 def rate(setting: float | Schedule, task: Task, function: ValueFunction, outputs: int = 1) -> Rate:
     """The rate of one run. `outputs` is how many counts each state has, if the schedule counts visits."""
     return setting.rate(task, function, outputs) if isinstance(setting, Schedule) else Rate(setting)

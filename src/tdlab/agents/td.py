@@ -44,6 +44,9 @@ class TD(WithTraces, WithSteps, Prediction):
         if self.behaviour is not None and self.trace not in (None, "accumulating"):
             raise ValueError(f"trace={self.trace!r} is on-policy: with behaviour=, use trace='accumulating'")
 
+    def keeps_traces(self) -> bool:
+        return super().keeps_traces() and not self.offline
+
     def default_trace(self, function: ValueFunction) -> str:
         return "accumulating"
 
