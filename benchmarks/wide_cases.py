@@ -1,4 +1,4 @@
-"""What the cases of wide.py share. Each side of a case takes a size, prepares its input, and returns the job to time."""
+"""What the cases of wide.py share. A side of a case takes a size, prepares its input, and returns the job to time."""
 
 import copy
 import functools

@@ -1,7 +1,6 @@
 """Immutable, keyword-only settings that check themselves when made."""
 
 import dataclasses
-import inspect
 from typing import Any, Self, dataclass_transform
 
 from tdlab import checks
@@ -50,11 +49,8 @@ class Settings:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
     def __repr__(self) -> str:
-        positional = [
-            name
-            for name, parameter in inspect.signature(type(self).__init__).parameters.items()
-            if parameter.kind is not parameter.KEYWORD_ONLY
-        ]
+        code = type(self).__init__.__code__
+        positional = code.co_varnames[: code.co_argcount]
         parts = [
             shown(value) if name in positional else f"{name}={shown(value)}"
             for name, value in self.changed_settings().items()

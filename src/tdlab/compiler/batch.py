@@ -31,6 +31,8 @@ def _aligned_copy(array: np.ndarray) -> np.ndarray:
 def _repeated(first: np.ndarray | Each, runs: int) -> np.ndarray:
     if isinstance(first, Each):
         return np.broadcast_to(first.rows, (runs, *first.rows.shape[1:]))
+    if not first.size:
+        return np.zeros((runs, *first.shape), first.dtype)
     array = _aligned_zeros((runs, *first.shape), first.dtype)
     is_uniform = not any(first.strides)
     if (first.flat[:1] if is_uniform else first).any():  # Untouched zeros take no memory.
@@ -68,8 +70,10 @@ class Batch(Generic[C]):
     def bind(self, path: str, array: np.ndarray) -> None:
         """Make `array[i]`, which must be contiguous, run i's array."""
         self.arrays[path] = array
-        self.records[path][:, 0] = array.ctypes.data + array.strides[0] * np.arange(len(self))
-        self.records[path][:, 1:] = array.shape[1:]
+        places = self.records[path]
+        places[:] = array.ctypes.data, *array.shape[1:]
+        if array.strides[0]:
+            places[:, 0] += array.strides[0] * np.arange(len(places))
 
     def resize(self, path: str, rows: int) -> None:
         """Give each run's array this many rows, keeping those that fit."""
@@ -79,6 +83,11 @@ class Batch(Generic[C]):
         new = _aligned_zeros((len(self), rows, *old.shape[2:]), old.dtype)
         new[:, : old.shape[1]] = old[:, :rows]
         self.bind(path, new)
+
+    def trim(self, path: str, rows: int) -> None:
+        """Let each run's array end after this many rows, where it lies."""
+        if rows < self.arrays[path].shape[1]:
+            self.bind(path, self.arrays[path][:, :rows])
 
     def part(self, start: int, stop: int) -> Self:
         """Some of the runs, for one thread to work on. `merge` brings its work back."""

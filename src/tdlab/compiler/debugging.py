@@ -56,7 +56,7 @@ def explained(error: Exception, arguments: tuple[Any, ...]) -> Exception:
     batches = [argument for argument in arguments if hasattr(argument, "layout")]
     if isinstance(error, Refused):
         for batch in batches:
-            for guard in (part for part in batch.layout.components.values() if isinstance(part, Guard)):
+            for _, guard in batch.layout.parts(Guard):
                 for index in batch.view(guard).has_refused.nonzero()[0].tolist():
                     return ValueError(batch.view(guard, index).complaint(*error.args))
     if not all(batch.layout.plan.cacheable for batch in batches) and not hasattr(error, "from_users_code"):

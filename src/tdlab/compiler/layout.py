@@ -3,16 +3,19 @@
 import functools
 import hashlib
 import inspect
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from tdlab.compiler.component import Component, Each, Fixed
+from tdlab.compiler.component import Component, Each, Fixed, PerStep
 from tdlab.compiler.foreign import PythonCall, class_attributes, identity, is_own
 from tdlab.compiler.plain import is_number, storable, tuple_dtype
 from tdlab.compiler.snapshots import UsersFunction, methods_now, snapshot
 
 CACHE_LINE = 64
+PYTHON_NUMBERS = {bool: "bool", int: "int64", float: "float64"}
+Fields = tuple[Any, ...]  # Those of a `Member`: a plain tuple is made ten times as fast.
 Storage = Literal[
     "constant", "scalar", "tuple", "vector", "array", "shared", "call", "function", "word", "child", "link"
 ]
@@ -25,12 +28,12 @@ class Member(NamedTuple):
     offset: int = 0  # From its component's start; for a link, from the record's start.
     dtype: str = ""
     shape: tuple[int | None, ...] = ()  # None: known only at run time.
-    value: Any = (
-        None  # A constant's value, a tuple's dtype, a function, a word, or the `Plan` of a child or link.
-    )
+    # A constant's value, a tuple's dtype, a function, a word, or the `Plan` of a child or link.
+    value: Any = None
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Plan:
     """All that the compiled code of a component depends on."""
 
     cls: type
@@ -42,6 +45,23 @@ class Plan(NamedTuple):
 
     def __repr__(self) -> str:
         return self.digest
+
+
+def _new_plan(cls: type, entries: tuple[tuple[str, Fields], ...], serves_users: bool) -> Plan:
+    members, is_users = {name: Member(*member) for name, member in entries}, not is_own(cls)
+    digest = hashlib.sha256(repr((identity(cls), members, serves_users)).encode()).hexdigest()[:20]
+    cacheable = not is_users and all(getattr(m.value, "cacheable", True) for m in members.values())
+    return Plan(cls, members, digest, cacheable, methods_now(cls) if is_users else {}, serves_users)
+
+
+_known_plan = functools.lru_cache(4096)(_new_plan)  # Users' classes can change, and ours cannot.
+
+
+@functools.lru_cache(256)
+def _record(fields: tuple[tuple[str, Any, int], ...], size: int) -> np.dtype:
+    """Each field is a path, a type and an offset."""
+    columns = {key: [field[k] for field in fields] for k, key in enumerate(("names", "formats", "offsets"))}
+    return np.dtype({**columns, "itemsize": max(1, -(-size // CACHE_LINE)) * CACHE_LINE})  # type: ignore[call-overload]
 
 
 class Layout:
@@ -56,92 +76,101 @@ class Layout:
         self.shared: dict[str, np.ndarray] = {}
         self.plain: set[str] = set()  # Users' numbers and tuples, which Python reads as its own.
         self._placed: dict[int, tuple[int, Plan]] = {}
-        self._fields: dict[str, tuple[np.dtype, int]] = {}
+        self._fields: list[tuple[str, Any, int]] = []
         self._size = 0
         self.plan = self._place(template, "", False)
-        size = max(1, -(-self._size // CACHE_LINE)) * CACHE_LINE
-        formats, offsets = ([field[k] for field in self._fields.values()] for k in (0, 1))
-        self.dtype = np.dtype(  # type: ignore[call-overload]
-            {"names": list(self._fields), "formats": formats, "offsets": offsets, "itemsize": size}
-        )
+        self.dtype = _record(tuple(self._fields), self._size)
 
-    @property
+    @functools.cached_property
     def bytes_per_run(self) -> int:
         arrays = (array for array in self.arrays.values() if not isinstance(array, Each))
         return self.dtype.itemsize + sum(array.nbytes for array in arrays)
+
+    def parts(self, kind: type) -> list[tuple[str, Any]]:
+        """The components of one kind, each after the prefix of its paths."""
+        return [(prefix, part) for prefix, part in self.components.items() if isinstance(part, kind)]
+
+    @functools.cached_property
+    def per_step(self) -> list[str]:
+        """The paths of the arrays that grow with the episode."""
+        return [path for path, array in self.arrays.items() if isinstance(array, PerStep)]
 
     def _place(self, component: Component, prefix: str, serves_users: bool) -> Plan:
         start, cls, is_users = self._size, type(component), not is_own(type(component))
         self.components[prefix], self.prefixes[id(component)] = component, prefix
         serves_users |= is_users
-        members = {}
+        entries = []
         for name, value in (_users_attributes(component) if is_users else vars(component)).items():
+            path, offset = prefix + name, self._size - start
             if isinstance(value, Component):
-                members[name] = self._part(prefix + name, value, start, serves_users)
-            elif member := self._member(prefix + name, value, self._size - start, is_users):
-                members[name] = member
-        code = identity(cls)
-        digest = hashlib.sha256(repr((code, members, serves_users)).encode()).hexdigest()[:20]
-        cacheable = not is_users and all(getattr(m.value, "cacheable", True) for m in members.values())
-        plan = Plan(cls, members, digest, cacheable, methods_now(cls) if is_users else {}, serves_users)
+                entries.append((name, self._part(path, value, offset, serves_users)))
+            elif member := (self._users_member if is_users else self._member)(path, value, offset):
+                entries.append((name, member))
+        plan = (_new_plan if is_users else _known_plan)(cls, tuple(entries), serves_users)
         self._placed[id(component)] = start, plan
         return plan
 
-    def _part(self, path: str, component: Component, start: int, serves_users: bool) -> Member:
+    def _part(self, path: str, component: Component, offset: int, serves_users: bool) -> Fields:
         if id(component) in self._placed:
             position, plan = self._placed[id(component)]
-            return Member("link", position, value=plan)
-        return Member("child", self._size - start, value=self._place(component, path + ".", serves_users))
+            return "link", position, "", (), plan
+        return "child", offset, "", (), self._place(component, path + ".", serves_users)
 
-    def _member(self, path: str, value: Any, offset: int, is_users: bool) -> Member | None:
-        if isinstance(value, PythonCall):
-            self._reserve(path, np.int64)
-            return Member("call", offset)
-        if isinstance(value, UsersFunction):
-            return Member("function", value=snapshot(value.function))
-        if is_users and (value is None or isinstance(value, str)):
-            return Member("word", value=value)
-        if is_users and (fields := tuple_dtype(value)):
-            self._reserve(path, fields)
-            self.inside[path] = value
+    def _users_member(self, path: str, value: Any, offset: int) -> Fields | None:
+        if value is None or isinstance(value, str):
+            return "word", 0, "", (), value
+        if fields := tuple_dtype(value):
+            self._hold(path, value, fields, fields.itemsize)
             self.plain.add(path)
-            return Member("tuple", offset, value=fields)
-        if is_users and type(value) in (bool, int, float):
+            return "tuple", offset, "", (), fields
+        if type(value) in PYTHON_NUMBERS:
             self.plain.add(path)
-        is_fixed = isinstance(value, Fixed)
+        return self._member(path, value, offset)
+
+    def _member(self, path: str, value: Any, offset: int) -> Fields | None:
+        is_fixed = type(value) is Fixed
         value = value.value if is_fixed else value
-        if isinstance(value, np.ndarray | Each):
+        if dtype := _number_type(value):
+            if is_fixed:
+                return "constant", 0, dtype, (), value.item() if isinstance(value, np.generic) else value
+            self._hold(path, value, dtype, getattr(value, "itemsize", 8))
+            return "scalar", offset, dtype
+        if isinstance(value, (np.ndarray, Each)):
             return self._array_member(path, value, offset, is_fixed)
-        if not is_number(value):
-            return None
-        dtype = np.asarray(value).dtype
-        if is_fixed:
-            return Member("constant", dtype=_name(dtype), value=np.asarray(value).item())
-        self._reserve(path, dtype)
-        self.inside[path] = value
-        return Member("scalar", offset, _name(dtype))
+        if isinstance(value, PythonCall):
+            self._reserve(path, "int64", 8)
+            return "call", offset
+        return ("function", 0, "", (), snapshot(value.function)) if isinstance(value, UsersFunction) else None
 
-    def _array_member(self, path: str, value: np.ndarray | Each, offset: int, is_fixed: bool) -> Member:
+    def _array_member(self, path: str, value: np.ndarray | Each, offset: int, is_fixed: bool) -> Fields:
         array: np.ndarray = value.rows[0] if isinstance(value, Each) else value
-        is_shared = array is value and not array.flags.writeable
+        dtype, is_shared = _name(array.dtype), array is value and not array.flags.writeable
         if is_fixed and array is value and array.ndim == 1:
             if is_shared:
-                return Member("constant", 0, _name(array.dtype), array.shape, tuple(array.tolist()))
-            self._reserve(path, (array.dtype, array.shape))
-            self.inside[path] = array
-            return Member("vector", offset, _name(array.dtype), array.shape)
-        self._reserve(path, (np.int64, (1 + array.ndim,)))
+                return "constant", 0, dtype, array.shape, tuple(array.tolist())
+            self._hold(path, array, (dtype, array.shape), array.nbytes)
+            return "vector", offset, dtype, array.shape
+        self._reserve(path, ("int64", (1 + array.ndim,)), 8 + 8 * array.ndim)
         if is_shared:
             self.shared[path] = np.ascontiguousarray(array)
         else:
             self.arrays[path] = value
         shape = (None,) * (array.ndim - 1) + (array.shape[-1] if is_fixed else None,)
-        return Member("shared" if is_shared else "array", offset, _name(array.dtype), shape)
+        return "shared" if is_shared else "array", offset, dtype, shape
 
-    def _reserve(self, path: str, kind: Any) -> None:
-        dtype = np.dtype(kind)
-        self._fields[path] = dtype, self._size
-        self._size += -(-dtype.itemsize // 8) * 8
+    def _hold(self, path: str, value: Any, kind: Any, size: int) -> None:
+        self.inside[path] = value
+        self._reserve(path, kind, size)
+
+    def _reserve(self, path: str, kind: Any, size: int) -> None:
+        self._fields.append((path, kind, self._size))
+        self._size += -(-size // 8) * 8
+
+
+def _number_type(value: Any) -> str | None:
+    if type(value) in PYTHON_NUMBERS and (type(value) is not int or value.bit_length() < 64):
+        return PYTHON_NUMBERS[type(value)]
+    return _name(np.asarray(value).dtype) if is_number(value) else None
 
 
 @functools.cache

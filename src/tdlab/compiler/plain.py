@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+NUMBERS = int, float, np.number, np.bool_
 RANKS = {"b": 0, "i": 1, "u": 1, "f": 2}  # Of NumPy's kinds: each can hold those of a lower rank.
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, bool | int | float | np.number | np.bool_)
+    return isinstance(value, NUMBERS)
 
 
 def tuple_dtype(value: Any) -> np.dtype | None:

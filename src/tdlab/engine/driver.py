@@ -1,5 +1,6 @@
 """Drive a batch of runs up to a budget, in chunks short enough to report progress and to be interrupted."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,7 +9,6 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.compiler.batch import Batch
-from tdlab.compiler.component import PerStep
 from tdlab.engine.logs import Log
 from tdlab.engine.loop import NEVER, Run, advance
 
@@ -44,7 +44,7 @@ def drive(runs: Batch[Run], budget: Budget, report: Callable[[np.ndarray], None]
     while True:
         used = budget.used(runs)
         report(used)
-        queue = np.flatnonzero(used < budget.amount)
+        queue = (used < budget.amount).nonzero()[0]
         if not len(queue):
             return
         make_room(runs, budget)
@@ -57,22 +57,19 @@ def drive(runs: Batch[Run], budget: Budget, report: Callable[[np.ndarray], None]
 def make_room(runs: Batch[Run], budget: Budget) -> None:
     """Grow whatever stopped a run, or would stop it soon."""
     every: Any = runs.all
-    paths = [path for path, array in runs.layout.arrays.items() if isinstance(array, PerStep)]
-    longest = int(every.clock.time().max()) if paths else 0
-    if not paths:
+    if not (paths := runs.layout.per_step):
         every.episode_room = NEVER
-    elif longest >= every.episode_room.min():
+    elif (longest := int(every.clock.time().max())) >= every.episode_room.min():
         room = min(max(256, 4 * longest), runs[0].time_limit)
         _grow(runs, paths, room + SPARE_ROWS, "one episode", "lower max_episode_steps")
         every.episode_room = room
 
-    for prefix, component in runs.layout.components.items():
-        if isinstance(component, Log):
-            log = runs.view(component)
-            rows = _rows_wanted(log, prefix, every, budget)
-            if rows > log.capacity.min():
-                _grow(runs, [prefix + name for name in component.columns], rows, "the curves", "ask for less")
-                log.capacity = rows
+    for prefix, component in runs.layout.parts(Log):
+        log = runs.view(component)
+        rows = _rows_wanted(log, prefix, every, budget)
+        if rows and rows > log.capacity.min():
+            _grow(runs, [prefix + name for name in component.columns], rows, "the curves", "ask for less")
+            log.capacity = rows
 
 
 def _rows_wanted(log: Any, prefix: str, every: Any, budget: Budget) -> int:
@@ -92,7 +89,7 @@ def _rows_wanted(log: Any, prefix: str, every: Any, budget: Budget) -> int:
 
 
 def _grow(runs: Batch[Run], paths: list[str], rows: int, what: str, mend: str) -> None:
-    row_size = sum(runs.arrays[p].itemsize * np.prod(runs.arrays[p].shape[2:]) for p in paths)
+    row_size = sum(runs.arrays[p].itemsize * math.prod(runs.arrays[p].shape[2:]) for p in paths)
     checks.fits_in_memory(f"keeping {what}", float(row_size) * rows * len(runs), mend)
     for path in paths:
         runs.resize(path, max(rows, runs.arrays[path].shape[1]))
@@ -100,9 +97,8 @@ def _grow(runs: Batch[Run], paths: list[str], rows: int, what: str, mend: str) -
 
 def trim_logs(runs: Batch[Run]) -> None:
     """Let the logs end at their last row."""
-    for prefix, component in runs.layout.components.items():
-        if isinstance(component, Log):
-            log = runs.view(component)
-            log.capacity = log.count
-            for name in component.columns:
-                runs.bind(prefix + name, runs.arrays[prefix + name][:, : log.count.max()])
+    for prefix, component in runs.layout.parts(Log):
+        log = runs.view(component)
+        log.capacity, rows = log.count, int(log.count.max())
+        for name in component.columns:
+            runs.trim(prefix + name, rows)

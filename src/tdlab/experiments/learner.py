@@ -13,7 +13,7 @@ from tdlab.agents.guard import guarded
 from tdlab.agents.learned import Learned, LearnedPolicy, Policies
 from tdlab.agents.rule import Rule
 from tdlab.compiler.batch import Batch, cell
-from tdlab.compiler.component import Component, PerStep, fixed
+from tdlab.compiler.component import Component, fixed
 from tdlab.compiler.debugging import explained
 from tdlab.compiler.functions import kernel
 from tdlab.compiler.layout import Layout
@@ -220,8 +220,7 @@ class Learner:
             raise OverflowError(f"{self._job.agent} diverged within {self.steps:,} steps: lower alpha")
 
     def _make_room(self) -> None:
-        paths = [path for path, array in self._batch.layout.arrays.items() if isinstance(array, PerStep)]
-        if paths:
+        if paths := self._batch.layout.per_step:
             room = self._run.episode_room = max(256, 2 * int(self._run.clock.time()))
             for path in paths:
                 self._batch.resize(path, room + SPARE_ROWS)

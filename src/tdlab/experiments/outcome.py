@@ -74,6 +74,8 @@ def missing(array: np.ndarray) -> Any:
 
 def padded(column: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Mark, in place, what lies past each run's count of rows."""
+    if counts.min() == column.shape[1]:
+        return column
     mark, begun = missing(column), int(np.flatnonzero(counts).max(initial=-1)) + 1
     column[begun:] = mark
     for run in np.flatnonzero(counts[:begun] < column.shape[1]).tolist():
@@ -91,7 +93,7 @@ def written(runs: Batch[Run], budget: Budget) -> Outcome:
     for name in log.columns:
         if getattr(log, name).shape[1] < width:
             runs.resize(f"episodes.{name}", width)
-        runs.bind(f"episodes.{name}", getattr(log, name)[:, :width])
+        runs.trim(f"episodes.{name}", width)
         arrays[name] = padded(getattr(log, name), log.count)
     arrays["steps"] = every.clock.steps.copy()
     arrays["cut"] = arrays["truncated"].sum(axis=1, dtype=np.int64)

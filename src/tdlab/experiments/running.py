@@ -95,9 +95,8 @@ def new_runs(
 
 def reseed(batch: Batch[Run], seed: int, runs: range) -> None:
     """Change the random streams, and keep whatever the problem drew for each run."""
-    for component in batch.layout.components.values():
-        if isinstance(component, Random):
-            batch.view(component).prepare(seed, runs)
+    for _, stream in batch.layout.parts(Random):
+        batch.view(stream).prepare(seed, runs)
 
 
 @contextlib.contextmanager
@@ -127,14 +126,14 @@ def carry_out(
     def work(part: Batch[Run], report: Report) -> None:
         with connected(part, problem, seed):
             for number, stop in enumerate(stops):
-                drive(part, stop, lambda used: report(float(used.mean()) / final.amount))
+                drive(part, stop, lambda used: report(int(used.sum()) / (len(used) * final.amount)))
                 at_stop(part, number)
 
     if problem.stepped:
         spread(runs, split(len(runs), 1, most=1), work, 1, progress)
         return
     growing = EPISODE_BYTES * final.amount // 8 if final.unit == "steps" else 0
-    most = int(np.clip(PART_BYTES // (growing + min(runs.layout.bytes_per_run, 8192)), 4, 4096))
+    most = min(max(4, PART_BYTES // (growing + min(runs.layout.bytes_per_run, 8192))), 4096)
     spread(runs, split(len(runs), workers, most), work, workers, progress)
 
 

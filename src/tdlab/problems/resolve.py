@@ -1,6 +1,7 @@
 """Turn whatever a user calls a problem into a `Problem`."""
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import importlib
@@ -49,7 +50,8 @@ def problem(name: Any, /, *, action_mask: bool = False, **settings: Any) -> Prob
     if name in makers():
         for setting in settings:
             checks.one_of(f"{name} setting", setting, inspect.signature(makers()[name]).parameters)
-        found = dataclasses.replace(_find(makers()[name](**settings), action_mask), name=name)
+        made = makers()[name](**settings) if settings else copy.copy(_standard(name))
+        found = dataclasses.replace(_find(made, action_mask), name=name)
     elif ".py:" in name or name.endswith(".py"):
         stem, _, attribute = name.rpartition(".py:") if ".py:" in name else (name[:-3], "", "")
         found = problem(load_name(f"{stem}.py", attribute), action_mask=action_mask, **settings)
@@ -57,6 +59,11 @@ def problem(name: Any, /, *, action_mask: bool = False, **settings: Any) -> Prob
         found = _find(_factory(name, settings), action_mask)
     settings |= {"action_mask": True} if action_mask else {}
     return dataclasses.replace(found, source=(name, settings) if settings else name)
+
+
+@functools.cache
+def _standard(name: str) -> MDP | Problem:
+    return makers()[name]()
 
 
 def load_name(path: str | os.PathLike[str], name: str) -> Any:

@@ -46,6 +46,7 @@ def _import_all() -> None:
         importlib.import_module(f"{__name__}.{module.name}")
 
 
+@functools.cache
 def makers() -> dict[str, Maker]:
     _import_all()
     return dict(sorted(_makers.items()))
