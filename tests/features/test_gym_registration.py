@@ -1,5 +1,7 @@
 """The built-in problems as Gymnasium environments."""
 
+import copy
+import pickle
 import subprocess
 import sys
 
@@ -10,7 +12,7 @@ from gymnasium.utils.env_checker import check_env
 
 import tdlab
 from tdlab.problems.builtin import makers
-from tdlab.problems.gym_compiled import CompiledEnv
+from tdlab.problems.gym_env import ProblemEnv
 from tdlab.problems.gym_register import NAMES
 from tdlab.problems.resolve import resolve
 
@@ -49,7 +51,7 @@ def test_the_mountain_car_moves_as_the_book_says():
 
 
 def test_continuous_actions_and_time_limits():
-    env = CompiledEnv(resolve("Pendulum-v1", max_episode_steps=2))
+    env = ProblemEnv(resolve("Pendulum-v1", max_episode_steps=2))
     env.reset(seed=0)
     beyond = [env.step([50.0]) for _ in range(2)]
     env.reset(seed=0)
@@ -66,3 +68,21 @@ def test_continuous_actions_and_time_limits():
 )
 def test_either_order_of_imports_registers(code):
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["maximization-bias", "mountain-car"])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_alike_and_apart(name, duplicate):
+    env = gymnasium.make(f"tdlab/{name}")
+    env.reset(seed=0)
+    env.step(0)
+    other = duplicate(env)
+    first, second = other.step(1), env.step(1)
+    assert np.array_equal(first[0], second[0]) and first[1:4] == second[1:4]
+
+
+def test_a_step_after_the_end_changes_nothing():
+    env = gymnasium.make("tdlab/maximization-bias").unwrapped
+    env.reset(seed=0)
+    end = env.step(1)
+    assert end[2] and env.step(5)[:3] == (end[0], 0, True)

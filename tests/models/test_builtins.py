@@ -10,7 +10,7 @@ from models.oracle import dense, optimal_q, optimal_v, outcomes, values
 from pytest import approx
 
 from tdlab.problems.builtin import blackjack, grids, makers, small, stock, walks
-from tdlab.problems.gym_env import ModelEnv
+from tdlab.problems.gym_env import ProblemEnv
 
 MODULES = {module.__name__ for module in (blackjack, grids, small, stock, walks)}
 FINITE = {name: maker for name, maker in makers().items() if maker.__module__ in MODULES}
@@ -24,7 +24,7 @@ def test_each_is_documented_and_passes_gymnasiums_check(name):
         f"{heading}:" in FINITE[name].__doc__ for heading in ("States", "Actions", "Rewards", "Source")
     )
     assert all(isinstance(label, int) for label in [*model.states, *model.actions])
-    check_env(ModelEnv(model), skip_render_check=True)
+    check_env(ProblemEnv(model), skip_render_check=True)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_short_corridor(right):
 def test_maximization_bias():
     model = small.maximization_bias()
     assert optimal_q(model)[0].tolist() == [-0.1, 0.0] + [-np.inf] * 8
-    env = ModelEnv(model)
+    env = ProblemEnv(model)
     env.reset(seed=0)
     rewards = [(env.reset(), env.step(0), env.step(7))[2][1] for _ in range(2000)]
     assert (np.mean(rewards), np.std(rewards)) == approx((-0.1, 1), abs=4 / 2000**0.5)

@@ -16,7 +16,7 @@ from tdlab.problems.builtin.grids import cliff
 from tdlab.problems.builtin.small import recycling_robot
 from tdlab.problems.builtin.walks import gambler
 from tdlab.problems.explore import explore
-from tdlab.problems.gym_env import ModelEnv
+from tdlab.problems.gym_env import ProblemEnv
 from tdlab.problems.gym_known import known_problem
 from tdlab.problems.maps import read_map
 from tdlab.problems.patches import patched_method
@@ -157,7 +157,7 @@ def test_blackjack_deals_as_gymnasium_does():
 
 
 def test_a_model_as_an_environment_samples_its_outcomes():
-    env = ModelEnv(cliff(slip=0.5))
+    env = ProblemEnv(cliff(slip=0.5))
     env.reset(seed=1)
     seen = [(env.reset(), env.step(0))[1][:2] for _ in range(2000)]
     shares = [seen.count(outcome) / 2000 for outcome in [(24, -1), (36, -1), (36, -100)]]
@@ -165,16 +165,16 @@ def test_a_model_as_an_environment_samples_its_outcomes():
 
 
 def test_action_sets_are_masks():
-    env = ModelEnv(recycling_robot())
+    env = ProblemEnv(recycling_robot())
     assert env.reset(seed=0)[1]["action_mask"].tolist() == [1, 1, 0]
     with pytest.raises(ValueError, match="action"):
         env.step(3)
 
 
 def test_such_an_environment_gives_back_its_model_as_it_shows_it():
-    model = known_problem(gym.wrappers.TimeLimit(ModelEnv(gambler()), 9))
+    model = known_problem(gym.wrappers.TimeLimit(ProblemEnv(gambler()), 9))
     assert (model.gamma, model.max_episode_steps, model.actions[0]) == (1, 9, 1)
-    env = ModelEnv(explore("on", ["wait"], lambda *_: [(1, "on", 2)], gamma=0.5, max_episode_steps=2))
+    env = ProblemEnv(explore("on", ["wait"], lambda *_: [(1, "on", 2)], gamma=0.5, max_episode_steps=2))
     check_env(env, skip_render_check=True)
     env.reset()
     assert [env.step(0)[3], env.step(0)[3]] == [False, True]

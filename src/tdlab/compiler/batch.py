@@ -1,6 +1,5 @@
 """The state of many runs of one component, in arrays that both Python and compiled code can reach."""
 
-import copy
 import inspect
 import math
 from typing import Any, Generic, Self, TypeVar, cast
@@ -56,9 +55,13 @@ class Batch(Generic[C]):
         self._adopt(
             runs, records, {path: _repeated(first, len(runs)) for path, first in layout.arrays.items()}
         )
-        for component in layout.components.values():
+        self.prepare(seed)
+
+    def prepare(self, seed: int) -> None:
+        """Start the random streams, and draw whatever else differs between runs."""
+        for component in self.layout.components.values():
             if type(component).prepare is not Component.prepare:
-                self.view(component).prepare(seed, runs)
+                self.view(component).prepare(seed, self.runs)
 
     def _adopt(self, runs: range, records: np.ndarray, arrays: dict[str, np.ndarray]) -> None:
         self.runs, self.records, self.address = runs, records, records.ctypes.data
@@ -91,7 +94,8 @@ class Batch(Generic[C]):
 
     def part(self, start: int, stop: int) -> Self:
         """Some of the runs, for one thread to work on. `merge` brings its work back."""
-        part = copy.copy(self)
+        part = object.__new__(type(self))
+        part.layout, part._numba_type_ = self.layout, self._numba_type_
         arrays, records = (
             {path: array[start:stop] for path, array in self.arrays.items()},
             self.records[start:stop],
@@ -159,6 +163,11 @@ class Batch(Generic[C]):
 
     def _grows(self, path: str) -> bool:
         return path in self.arrays and len(self.layout.arrays[path]) == 0
+
+    def __reduce__(self) -> Any:
+        raise TypeError(
+            "a batch holds addresses in memory, so it cannot be copied or pickled: copy its state()"
+        )
 
     def __len__(self) -> int:
         return len(self.runs)

@@ -32,21 +32,20 @@ UNUSED_SECONDS = 30 * 24 * 3600
 
 
 def _sources_digest() -> str:
-    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
-    versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    digest = hashlib.sha256(repr((versions, settings)).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:24]
+    """It is the same on any system, whatever git has made of the line ends."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources)).replace(b"\r", b"")).hexdigest()
 
 
 # Taken on import, so that it describes the code that this process runs, whatever is edited later.
 SOURCES_DIGEST = _sources_digest()
+_SETTINGS = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
 
 
 def cache_folder() -> Path:
+    key = SOURCES_DIGEST, sys.version, numba.__version__, llvmlite.__version__, np.__version__, _SETTINGS
     root = os.environ.get("TDLAB_CACHE") or platformdirs.user_cache_dir("tdlab", appauthor=False)
-    return Path(root) / f"compiled-{SOURCES_DIGEST}"
+    return Path(root) / f"compiled-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}"
 
 
 @functools.cache
@@ -80,10 +79,8 @@ class DiskCache(NullCache):
         path = self._path(signature, compiled.codegen)
         if path is None or compiled.library.has_dynamic_globals:
             return
-        if (
-            _sources_digest() != SOURCES_DIGEST
-        ):  # Edited since the import: this code may be of either version.
-            return
+        if _sources_digest() != SOURCES_DIGEST:
+            return  # Edited since the import: this code may be of either version.
         with contextlib.suppress(OSError):  # A read-only or full disk costs only time.
             if not path.parent.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)

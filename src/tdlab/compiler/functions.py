@@ -43,10 +43,13 @@ class Kernel:
 
     def bound(self, *args: Any) -> Callable[[], Any]:
         """This call, for repeating at the least cost. Pass what it raises through `explained`."""
-        self(*args)
         if is_uncompiled():
             return functools.partial(self, *args)
-        return functools.partial(self.compiled.get_overload(tuple(map(numba.typeof, args))), *args)
+        try:
+            return functools.partial(self.compiled.compile(tuple(map(numba.typeof, args))), *args)
+        except Exception as error:
+            failure = explained(error, args)
+        raise failure
 
 
 def kernel(function: Function) -> Function:

@@ -28,8 +28,9 @@ from tdlab.problems.simulator import Simulator, blank
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
 
-IDLE, BEGIN, GO_ON, TERMINATE, TRUNCATE = range(5)  # What Python asks for.
+BEGIN, GO_ON, TERMINATE, TRUNCATE = range(4)  # What Python asks for.
 FINE, FULL, NOT_FINITE, RAN_AWAY = range(4)  # What it is told.
+UNCHANGING = {int, np.int64}  # An array, though the same object, may hold other numbers by now.
 
 
 class Session(Component):
@@ -40,12 +41,10 @@ class Session(Component):
         self.agent = rule
         self.observation, self.action = blank(task.problem.observations), blank(task.problem.actions)
         self.allowed = fixed(np.ones(task.action_count, bool))
-        self.event, self.reward, self.largest_reward = IDLE, 0.0, 1.0
+        self.event, self.reward, self.largest_reward = BEGIN, 0.0, 1.0
         self.value_scale, self.episode_room = value_scale, NEVER
 
     def respond(self) -> int:
-        if self.event == IDLE:
-            return FINE
         if not all_finite(self.observation):
             return NOT_FINITE
         clock, terminated, truncated = self.clock, self.event == TERMINATE, self.event == TRUNCATE
@@ -126,6 +125,7 @@ class Learner:
         self._other_observation, self._other_mask = self._observation.copy(), self._allowed.copy()
         self._store_other = observer(states, self._other_observation)
         self._keep_mask, self._keep_other_mask = mask_keeper(self._allowed), mask_keeper(self._other_mask)
+        self._latest: Any = None
         self._is_waiting = self._in_episode = self._has_mask = self._has_had_masks = self._ran_away = False
 
     def act(self, observation: Any, mask: Any = None) -> Any:
@@ -139,24 +139,31 @@ class Learner:
             self._refuse_divergence()
             raise RuntimeError("act was called twice: call observe after each action, or abandon_episode")
         if self._in_episode:
-            self._store_other(observation)
-            if self._other_observation.tobytes() != self._observation.tobytes():
-                raise ValueError(
-                    f"act got {observation!r}, which is not the next_observation that observe got. If a new episode "
-                    "has begun, end each with terminated or truncated in observe, or call abandon_episode"
-                )
+            if observation is not self._latest or type(observation) not in UNCHANGING:
+                self._refuse_other_observation(observation)
             if mask is not None:
-                self._keep_other_mask(mask, "mask")
-                if self._other_mask.tobytes() != self._allowed.tobytes():
-                    raise ValueError(
-                        f"act got mask={mask!r}, and observe did not: pass it there too, as next_mask=, "
-                        "since the update and the next action depend on it"
-                    )
+                self._refuse_other_mask(mask)
         else:
             self._tell(BEGIN, observation, mask, "mask")
             self._in_episode = True
         self._is_waiting = True
         return self._action()
+
+    def _refuse_other_observation(self, observation: Any) -> None:
+        self._store_other(observation)
+        if self._other_observation.tobytes() != self._observation.tobytes():
+            raise ValueError(
+                f"act got {observation!r}, which is not the next_observation that observe got. If a new episode "
+                "has begun, end each with terminated or truncated in observe, or call abandon_episode"
+            )
+
+    def _refuse_other_mask(self, mask: Any) -> None:
+        self._keep_other_mask(mask, "mask")
+        if self._other_mask.tobytes() != self._allowed.tobytes():
+            raise ValueError(
+                f"act got mask={mask!r}, and observe did not: pass it there too, as next_mask=, "
+                "since the update and the next action depend on it"
+            )
 
     def observe(
         self,
@@ -194,6 +201,7 @@ class Learner:
         if self._ran_away:
             self._refuse_divergence()
         self._store(observation)
+        self._latest = observation
         if mask is not None:
             if not self._job.problem.shows_masks:
                 raise ValueError(f"{mask_name} needs discrete actions")
@@ -207,6 +215,8 @@ class Learner:
             status = self._respond()
         except Exception as error:
             raise explained(error, (self._batch,)) from None
+        if status == FINE:
+            return
         if status == FULL:
             self._make_room()
         elif status == NOT_FINITE:

@@ -11,12 +11,11 @@ import threading
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NoReturn
 
 import cloudpickle
 
-import tdlab
+from tdlab.compiler.cache import SOURCES_DIGEST
 from tdlab.problems.problem import Problem
 from tdlab.storage.archive import versions
 from tdlab.storage.codec import digest
@@ -34,9 +33,7 @@ class Undeliverable(ValueError):
 
 @functools.cache
 def release() -> str:
-    sources = sorted(Path(tdlab.__file__).parent.rglob("*.py"), key=Path.as_posix)
-    code = hashlib.sha256("".join(source.read_text("utf-8") for source in sources).encode()).hexdigest()
-    return f"tdlab {versions()['tdlab']} ({code[:8]}) on Numba {versions()['numba']}"
+    return f"tdlab {versions()['tdlab']} ({SOURCES_DIGEST[:8]}) on Numba {versions()['numba']}"
 
 
 def _fingerprint(contents: list[Any]) -> str:

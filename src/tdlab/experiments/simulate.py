@@ -17,6 +17,7 @@ from tdlab.experiments.running import Curves, carry_out, checked_budget, checked
 from tdlab.problems.problem import Problem
 from tdlab.problems.resolve import resolve
 from tdlab.problems.restart import starting_at
+from tdlab.problems.sampling import rewards_and_ends
 from tdlab.problems.spaces import Finite
 from tdlab.progress import Progress
 from tdlab.task import Task
@@ -149,10 +150,7 @@ def return_bounds(problem: Problem) -> Interval | None:
     model = problem.model
     if model is None or model.reward_noise is not None:
         return None
-    rewards = model.outcome_rewards
-    if rewards is None:
-        rewards = np.repeat(model.rewards.ravel(), np.diff(model.pointers))
-    ends = model.terminal[model.successors] | (False if model.ends is None else model.ends)
+    rewards, ends = rewards_and_ends(model)
     if problem.gamma < 1:
         rewards = np.where(ends, rewards, rewards / (1 - problem.gamma))
     elif rewards[~ends].any():

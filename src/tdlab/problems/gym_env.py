@@ -1,40 +1,45 @@
-"""A finite model as a Gymnasium environment."""
+"""A compiled problem as a Gymnasium environment."""
 
 import copy
+import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Discrete
 
 from tdlab.problems.mdp import MDP
-from tdlab.problems.spaces import Finite
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Finite, Space
 
 
-class ModelEnv(gymnasium.Env[Any, Any]):
-    """Observations and actions are the model's labels where those are consecutive integers in any order, and otherwise
-    positions in `model.states` and `model.actions`.
+class ProblemEnv(gymnasium.Env[Any, Any]):
+    """Finite observations and actions are the problem's labels where those are consecutive integers in any order,
+    and otherwise their positions.
 
-    Where the model has action sets, `info["action_mask"]` marks the available actions. Gymnasium lets a
+    Where the problem has action sets, `info["action_mask"]` marks the available actions. Gymnasium lets a
     caller take any action of the space, so an unavailable one is carried out as the first that is available,
-    and `info["action"]` tells which was taken.
+    and `info["action"]` tells which was taken. After the episode has terminated, a step changes nothing.
     """
 
-    def __init__(self, model: MDP) -> None:
-        self.model = model
-        visible = len(model.states) if model.observed is None else int(model.observed.max()) + 1
-        self._states, self._actions = _numbers(model.states), _numbers(model.actions)
-        self._action_order = np.argsort(self._actions)
-        self.observation_space = Discrete(visible, start=min(self._states))
-        self._first_action = min(self._actions)
-        self.action_space = Discrete(len(model.actions), start=self._first_action)
-        self._starts = np.cumsum(model.start)
-        self._state: int | None = None
-        self._steps = 0
+    def __init__(self, problem: Problem | MDP) -> None:
+        self.problem = problem = problem if isinstance(problem, Problem) else Problem.from_model(problem)
+        self.model = problem.model
+        self._states = _numbers(problem.model.state_space if problem.model else problem.observations)
+        self._actions = _numbers(problem.actions)
+        self.observation_space = _shown(problem.observations, self._states)
+        self.action_space = _shown(problem.actions, self._actions)
+        self._places = dict(sorted((number, place) for place, number in enumerate(self._actions)))
+        self._mask_order = np.array(list(self._places.values()))
+        self._run: Any = None
+        self._steps_left, self._has_terminated = math.inf, False
 
-    def as_model(self) -> MDP:
-        """The model, labelled as this environment shows it, so that its policies can act here."""
+    def as_problem(self) -> Problem | MDP:
+        """The problem, labelled as this environment shows it, so that its policies can act here."""
+        if self.model is None:
+            return self.problem
         model = copy.copy(self.model)
         if list(model.states) != list(self._states):
             model.state_space = Finite(self._states)
@@ -44,62 +49,63 @@ class ModelEnv(gymnasium.Env[Any, Any]):
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[int, dict[str, Any]]:
+    ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._state, self._steps = self._draw(self._starts), 0
-        return self._shown(self._state)
+        if self._run is None:
+            from tdlab.problems.single_run import SingleRun  # Finding out what this is needs no compiler.
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        model, s = self.model, self._state
-        if s is None:
+            self._run = SingleRun(self.problem, self._next_seed())
+        elif seed is not None:
+            self._run.reseed(self._next_seed())
+        self._run.reset()
+        self._steps_left, self._has_terminated = self.problem.max_episode_steps or math.inf, False
+        return self._observed()
+
+    def _next_seed(self) -> int:
+        return int(self.np_random.integers(2**63))
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if self._run is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        if not self.action_space.contains(action):
-            raise ValueError(f"action must be an integer in {self.action_space}, not {action!r}")
-        a = int(self._action_order[int(action) - self._first_action])
-        if model.available is not None and not model.available[s, a]:
-            a = int(model.available[s].argmax())
-        reward, terminated = 0.0, True
-        if not model.terminal[s]:
-            self._state, reward, terminated = self._sample(s, a)
-        self._steps += 1
-        truncated = model.max_episode_steps is not None and self._steps >= model.max_episode_steps
-        observation, info = self._shown(s if self._state is None else self._state)
-        return (
-            observation,
-            reward,
-            terminated,
-            truncated,
-            info | ({"action": self._actions[a]} if info else {}),
-        )
+        action, reward, truncated = self._carried_out(action), 0.0, False
+        if not self._has_terminated:
+            reward, self._has_terminated, truncated = self._run.step(action)
+        self._steps_left -= 1
+        observation, info = self._observed()
+        if info:
+            info["action"] = self._actions[action]
+        return observation, reward, self._has_terminated, truncated or self._steps_left <= 0, info
 
-    def _sample(self, s: int, a: int) -> tuple[int, float, bool]:
-        model = self.model
-        row = s * len(model.actions) + a
-        first, last = model.pointers[row : row + 2]
-        outcome = first + self._draw(model.probabilities[first:last].cumsum())
-        s_next = int(model.successors[outcome])
-        reward = model.rewards[s, a] if model.outcome_rewards is None else model.outcome_rewards[outcome]
-        if model.reward_noise is not None:
-            reward += self.np_random.normal(0, model.reward_noise[s, a])
-        ends = model.terminal[s_next] or (model.ends is not None and model.ends[outcome])
-        return s_next, float(reward), bool(ends)
+    def _carried_out(self, action: Any) -> Any:
+        run, actions = self._run, self.problem.actions
+        if not isinstance(actions, Finite):
+            return np.clip(actions.vector(action), actions.low, actions.high)
+        try:
+            place = self._places[operator.index(action)]
+        except (KeyError, TypeError):
+            raise ValueError(f"action must be an integer in {self.action_space}, not {action!r}") from None
+        return int(run.allowed.argmax()) if run.is_masked and not run.allowed[place] else place
 
-    def _draw(self, cumulative: Any) -> int:
-        return int(cumulative.searchsorted(self.np_random.random() * cumulative[-1], side="right"))
-
-    def _shown(self, s: int) -> tuple[int, dict[str, Any]]:
-        model = self.model
-        info = (
-            {}
-            if model.available is None
-            else {"action_mask": model.available[s, self._action_order].astype(np.int8)}
-        )
-        return self._states[s if model.observed is None else int(model.observed[s])], info
+    def _observed(self) -> tuple[Any, dict[str, Any]]:
+        run, space = self._run, self.observation_space
+        info = {"action_mask": run.allowed[self._mask_order].view(np.int8)} if run.is_masked else {}
+        if self._states:
+            return self._states[run.observation.item()], info
+        return run.observation.astype(space.dtype).reshape(space.shape), info
 
 
-def _numbers(labels: Sequence[Any]) -> Sequence[int]:
-    """What the environment calls each state or action."""
-    if not all(isinstance(label, int | np.integer) for label in labels):
-        return range(len(labels))
-    numbers = [int(label) for label in labels]
-    return numbers if max(numbers) - min(numbers) == len(numbers) - 1 else range(len(labels))
+def _numbers(space: Space) -> Sequence[int]:
+    """What the environment calls each state or action, if they can be listed."""
+    if not isinstance(space, Finite):
+        return ()
+    if not all(isinstance(label, int | np.integer) for label in space.labels):
+        return range(len(space))
+    numbers = [int(label) for label in space.labels]
+    return numbers if max(numbers) - min(numbers) == len(numbers) - 1 else range(len(space))
+
+
+def _shown(space: Space, numbers: Sequence[int]) -> Discrete | Box:
+    if isinstance(space, Finite):
+        return Discrete(len(space), start=min(numbers))
+    low, high = space.shown(space.low), space.shown(space.high)
+    return Box(low, high, dtype=low.dtype.type)

@@ -9,8 +9,7 @@ import gymnasium
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from tdlab.problems.builtin import twins
-from tdlab.problems.gym_compiled import CompiledEnv
-from tdlab.problems.gym_env import ModelEnv
+from tdlab.problems.gym_env import ProblemEnv
 from tdlab.problems.mdp import MDP
 from tdlab.problems.patches import patched_method
 from tdlab.problems.problem import Problem
@@ -36,7 +35,7 @@ def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
     if isinstance(found, str):
         return found
     changes: dict[str, Any] = {}
-    if not isinstance(inner, ModelEnv | CompiledEnv):
+    if not isinstance(inner, ProblemEnv):
         changes = {"name": inner.spec.id if inner.spec else type(inner).__name__, "gamma": GAMMA}
     elif found.max_episode_steps:
         limits.append(found.max_episode_steps)
@@ -49,11 +48,7 @@ def known_problem(env: gymnasium.Env[Any, Any]) -> MDP | Problem | str:
 
 
 def _twin(env: Any) -> MDP | Problem | str:
-    makers: dict[str, Any] = {
-        _qualified(ModelEnv): ModelEnv.as_model,
-        _qualified(CompiledEnv): CompiledEnv.as_problem,
-        **twins(),
-    }
+    makers: dict[str, Any] = {_qualified(ProblemEnv): ProblemEnv.as_problem, **twins()}
     kind: type = type(env)
     known = [base for base in inspect.getmro(kind) if _qualified(base) in makers]
     if not known:

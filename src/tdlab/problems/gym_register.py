@@ -31,15 +31,13 @@ NAMES = (
 
 def make_env(name: str, render_mode: None = None, **settings: Any) -> Any:
     from tdlab import checks
-    from tdlab.problems.gym_compiled import CompiledEnv
-    from tdlab.problems.gym_env import ModelEnv
+    from tdlab.problems.gym_env import ProblemEnv
     from tdlab.problems.resolve import problem
 
     if render_mode is not None:
         raise ValueError(f"tdlab/{name} has no render_mode={render_mode!r}: tdlab.watch shows a run")
     # A saved file's settings arrive here, and any other name could be a file to run.
-    found = problem(checks.one_of("name", name, NAMES), **settings)
-    return CompiledEnv(found) if found.model is None else ModelEnv(found.model)
+    return ProblemEnv(problem(checks.one_of("name", name, NAMES), **settings))
 
 
 def register() -> None:

@@ -314,9 +314,9 @@ class MDP:
 
     def to_gymnasium(self) -> "gymnasium.Env[Any, Any]":
         """A Gymnasium environment that samples this model."""
-        from tdlab.problems.gym_env import ModelEnv
+        from tdlab.problems.gym_env import ProblemEnv
 
-        return ModelEnv(self)
+        return ProblemEnv(self)
 
     def __repr__(self) -> str:
         sizes = (

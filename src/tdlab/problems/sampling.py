@@ -4,7 +4,7 @@ import weakref
 
 import numpy as np
 
-from tdlab.compiler.component import Component, Floats, Integers, fixed, shared
+from tdlab.compiler.component import Component, Floats, Integers, Mask, fixed, shared
 from tdlab.compiler.functions import kernel
 from tdlab.compiler.random import Random
 from tdlab.problems.mdp import MDP
@@ -54,16 +54,20 @@ class Lottery(Component):
         return entry if place - int(place) < self.keep[entry] else alias
 
 
+def rewards_and_ends(model: MDP) -> tuple[Floats, Mask]:
+    """What each outcome pays, and whether it ends the episode."""
+    rewards = model.outcome_rewards
+    if rewards is None:
+        rewards = np.repeat(model.rewards.ravel(), np.diff(model.pointers))
+    return rewards, model.terminal[model.successors] | (False if model.ends is None else model.ends)
+
+
 class _Outcomes(Component):
     """A model's arrays as the simulator reads them. If no action has two outcomes, they are indexed by row."""
 
     def __init__(self, model: MDP) -> None:
-        counts = np.diff(model.pointers)
-        certain = bool(counts.max() <= 1)
-        ends = model.terminal[model.successors] | (False if model.ends is None else model.ends)
-        rewards = model.outcome_rewards
-        if rewards is None:
-            rewards = np.repeat(model.rewards.ravel(), counts)
+        certain = bool(np.diff(model.pointers).max() <= 1)
+        rewards, ends = rewards_and_ends(model)
         picked = np.minimum(model.pointers[:-1], len(ends) - 1) if certain else slice(None)
         self.certain = fixed(certain)
         self.successors = shared(model.successors[picked], np.int32)

@@ -2,33 +2,58 @@
 
 from typing import Any
 
+import numpy as np
+
 from tdlab.compiler.batch import Batch, cell
+from tdlab.compiler.component import Component
 from tdlab.compiler.functions import kernel
 from tdlab.problems.problem import Problem
-from tdlab.problems.simulator import Simulator
+from tdlab.problems.simulator import blank
+
+
+class _Errands(Component):
+    """A simulator, and the places where Python leaves what it is to do."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.simulator, self.action, self.resets = problem.simulator(), blank(problem.actions), True
+
+    def carry_out(self) -> tuple[float, bool, bool]:
+        if self.resets:
+            self.simulator.reset()
+            return 0.0, False, False
+        reward, terminated, truncated = self.simulator.step(self.action)
+        return float(reward), bool(terminated), bool(truncated)
 
 
 @kernel
-def _reset(simulators: Batch[Simulator]) -> None:
-    simulators[0].reset()
-
-
-@kernel
-def _step(simulators: Batch[Simulator], action: Any) -> tuple[float, bool, bool]:
-    return simulators[0].step(action)
+def _carry_out(errands: Batch[_Errands]) -> tuple[float, bool, bool]:
+    return errands[0].carry_out()
 
 
 class SingleRun:
     """`observation` and `allowed` are views of the simulator's own. Nothing here checks an action."""
 
-    def __init__(self, problem: Problem, seed: int) -> None:
-        self._simulators = Batch(problem.simulator(), range(1), seed)
-        self.simulator = self._simulators[0]
-        self.is_masked = self.simulator.is_masked
-        self.observation, self.allowed = cell(self.simulator, "observation"), cell(self.simulator, "allowed")
+    def __init__(self, problem: Problem, seed: int, state: dict[str, np.ndarray] | None = None) -> None:
+        self._problem, self._batch = problem, Batch(_Errands(problem), range(1), seed)
+        if state:
+            self._batch.restore(state)
+        self._carry_out = _carry_out.bound(self._batch)  # type: ignore[attr-defined]
+        run = self._batch[0]
+        self._action, self._resets = cell(run, "action"), cell(run, "resets")
+        self.is_masked = run.simulator.is_masked
+        self.observation, self.allowed = cell(run.simulator, "observation"), cell(run.simulator, "allowed")
+
+    def reseed(self, seed: int) -> None:
+        self._batch.prepare(seed)
 
     def reset(self) -> None:
-        _reset(self._simulators)
+        self._resets[0] = True
+        self._carry_out()
+        self._resets[0] = False
 
     def step(self, action: Any) -> tuple[float, bool, bool]:
-        return _step(self._simulators, action)
+        self._action[...] = action
+        return self._carry_out()
+
+    def __reduce__(self) -> Any:
+        return SingleRun, (self._problem, 0, self._batch.state())
