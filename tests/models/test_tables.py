@@ -1,6 +1,9 @@
 """The table reader, through the model file, and the writer."""
 
 import csv
+import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,6 +13,7 @@ from models.oracle import optimal_v
 from pytest import approx
 
 from tdlab.problems.model_csv import read_model
+from tdlab.tables import read
 from tdlab.tables.header import Columns
 from tdlab.tables.labels import from_cell, to_cell
 from tdlab.tables.read import read_table
@@ -49,6 +53,10 @@ def saved(tmp_path):
         CLEAN.replace("-", "−").replace(",false", "").replace("true", "YES"),
         CLEAN.replace("worn,sell", CLEAN.split()[0] + "\nworn,sell"),
         CLEAN.replace("sell,scrap", "sell,"),
+        CLEAN.replace("\n", "\r\r\n").rstrip(),
+        CLEAN.replace("worn,sell", "\ufeff" + CLEAN.split()[0] + "\n#padded,,,,,\n#bare\nworn,sell"),
+        CLEAN.replace(",run", ', "run"').replace("-1200.5", ' "-1,200.5"'),
+        CLEAN.replace("\n", ',5" pipe\n'),
         "".join(f',{line},"a\nnote"\n' if i else f",{line},note\n" for i, line in enumerate(CLEAN.split())),
     ],
 )
@@ -76,6 +84,8 @@ def test_ways_to_save_one_model(text, saved):
         ("worn,sell", "worn.,sell", "line 5.*punctuation"),
         ("worn,sell", ",sell", "line 5: the state is empty"),
         ("worn,sell", '"worn,sell', "line 5.*quotation"),
+        ("30,true", '30,"true', "line 5.*quotation"),
+        ("10,false\nnew,run", '10,"false\nnew,"run"', "line 2.*quotation"),
         ("terminated", "terminted", "looks like 'terminated'"),
         ("terminated", "Reward", "both give the reward"),
         ("reward", "cost", "no column 'reward'"),
@@ -127,10 +137,26 @@ def test_the_decimal_mark_is_never_guessed(text, numbers, saved):
         assert table.numbers("reward").tolist() == numbers
 
 
-def test_lines_are_counted_across_batches_and_quoted_line_breaks(saved):
-    text = "state,reward\n" + '"a\r\nb",1\n\n' * 9000 + "c,2\n" * 20_000 + "d,oops\n"
-    with pytest.raises(ValueError, match="line 47002:"):
-        read_table(saved(text), PAIR).numbers("reward")
+@pytest.mark.parametrize("seed", range(10))
+def test_cells_and_lines_do_not_depend_on_where_blocks_end(seed, saved, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(read, "BLOCK", int(rng.integers(1, 200)))
+    end, text, states, lines = str(rng.choice(["\n", "\r\n", "\r"])), "", [], []
+    for reward in range(100):
+        text += str(rng.choice(["", "", end, f",{end}", f"# a, b, c{end}", f"state,reward{end}"]))
+        states.append("x" + "".join(rng.choice(["é", ",", '"', " ", "#", end, end], rng.integers(4))) + "x")
+        lines.append(2 + text.count(end))
+        csv.writer(row := io.StringIO()).writerow([states[-1], reward])
+        text += row.getvalue().removesuffix("\r\n") + end
+    table = read_table(saved(f"state,reward{end}{text}"), PAIR)
+    labels, (indices,) = table.labels("state")
+    assert (labels, [labels[index] for index in indices]) == (list(dict.fromkeys(states)), states)
+    assert (table.numbers("reward").tolist(), table.lines.tolist()) == (list(range(100)), lines)
+
+
+def test_a_short_row_whose_label_starts_like_a_comment_is_kept(saved):
+    table = read_table(saved("state,reward,note\n#1,5\n# 1,6\n#2,7,new\n#end"), PAIR)
+    assert (table.labels("state")[0], table.numbers("reward").tolist()) == (["#1", "#2"], [5, 7])
 
 
 def test_labels_that_look_like_numbers(saved):
@@ -158,6 +184,28 @@ def test_written_labels_stay_text_and_come_back(tmp_path):
     table = read_table(tmp_path / "out.csv", PAIR)
     assert table.labels("state")[0] == labels
     assert table.numbers("reward").tolist() == [i / 3 for i in range(15)]
+
+
+def test_numbers_are_written_exactly_and_gaps_are_empty(tmp_path):
+    floats = np.array([0.1 + 0.2, np.nan, -np.inf, 1e-300])
+    columns = {"x": floats, "mixed": [1, True, 1.0, None], "n": np.arange(8)[::2], "word": iter("abab")}
+    write_csv(tmp_path / "out.csv", columns)
+    assert (tmp_path / "out.csv").read_text("utf-8-sig").splitlines() == [
+        "x,mixed,n,word",
+        "0.30000000000000004,1,0,a",
+        ",True,2,b",
+        " -inf,1.0,4,a",
+        "1e-300,,6,b",
+    ]
+
+
+def test_tables_do_not_wait_for_pandas_to_import(saved):
+    path = saved(CLEAN.replace("0.75", "75%") + "\n")
+    script = (
+        "import sys, numpy, tdlab, tdlab.tables.write as w; tdlab.MDP.from_csv(sys.argv[1]);"
+        "w.write_csv(sys.argv[1], {'a': ['x'], 'b': numpy.array([-numpy.inf])}); assert 'pandas' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script, path], check=True)
 
 
 def test_a_failed_write_leaves_the_old_file(saved):

@@ -1,14 +1,13 @@
 """`tdlab fit`: values and a policy from logged transitions."""
 
 import dataclasses
-import json
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from tdlab.cli.outputs import refuse_overwriting
+from tdlab.cli.outputs import print_json, refuse_overwriting
 
 if TYPE_CHECKING:
     from tdlab.offline.results import Fit
@@ -41,7 +40,7 @@ def command(
     if save:
         result.policy.save(save)
     if as_json:
-        print(json.dumps(_described(result), allow_nan=False))
+        print_json(_described(result))
         return
     if result.tables is not None:
         _print_states(result)
@@ -83,6 +82,4 @@ def _described(result: "Fit") -> dict[str, Any]:
         }
     if result.estimate:
         described["estimate"] = dataclasses.asdict(result.estimate)
-    described |= {"counts": result.coverage.counts.tolist(), "coverage": result.coverage.notes}
-    # JSON has no NaN and no infinity.
-    return json.loads(json.dumps(described, default=str), parse_constant=lambda _: None)
+    return described | {"counts": result.coverage.counts.tolist(), "coverage": result.coverage.notes}

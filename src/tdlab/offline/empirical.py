@@ -13,6 +13,7 @@ from tdlab.planning.evaluate import evaluate
 from tdlab.planning.solve import solve
 from tdlab.problems.mdp import MDP
 from tdlab.problems.spaces import Finite
+from tdlab.tables.distinct import distinct_numbers
 
 
 def best_policy(log: Log, gamma: float, min_count: int = 1, unknown_value: float | None = None) -> Fit:
@@ -114,9 +115,11 @@ def _frequencies(
     """Merge the rows that share an outcome, which then pays their mean reward."""
     assert isinstance(log.states, Finite)
     S, A = log.shape
-    keys, outcome = np.unique((pairs * S + s_next) * 2 + ends, return_inverse=True)
+    outcome, keys = distinct_numbers((pairs * S + s_next) * 2 + ends)
     mass = np.bincount(outcome, weights)
     mean_reward = np.bincount(outcome, r if weights is None else r * weights) / mass
+    order = keys.argsort()  # So that the order of the rows does not change the model.
+    keys, mass, mean_reward = keys[order], mass[order], mean_reward[order]
     pair, there = np.divmod(keys // 2, S)
     visits = log.counts.sum(axis=1)
     return MDP.from_outcomes(

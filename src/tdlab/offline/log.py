@@ -142,14 +142,12 @@ def read_log(
 ) -> Log:
     """With `generalises`, states that are numbers, and not all whole, are points in a continuous space."""
     table = read_table(data, COLUMNS) if isinstance(data, str | os.PathLike) else ArrayTable(data, COLUMNS)
-    if len(table.columns["state"]) != len(table.columns["next_state"]):
-        raise ValueError(f"{table.name}: state and next_state must have the same number of dimensions")
     terminated, r = table.flags("terminated"), table.numbers("reward")
     action_space, (a,) = _labelled(table, actions, "action")
     table.refuse(a < 0, "action", "given in every row")
 
     if generalises and states is None and table.has_fractions("state"):
-        parts = range(len(table.columns["state"]))
+        parts = range(table.width("state", "next_state"))
         here = np.column_stack([table.numbers("state", part) for part in parts])
         there = np.column_stack([table.numbers("next_state", part, unless=terminated) for part in parts])
         points = np.concatenate([here, np.where(terminated[:, None], here, there)])

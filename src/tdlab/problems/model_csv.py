@@ -12,11 +12,11 @@ from tdlab import checks
 from tdlab.problems.mdp import MDP
 from tdlab.problems.spaces import Finite
 from tdlab.problems.starts import start_distribution
+from tdlab.tables.cells import TextTable
 from tdlab.tables.header import Columns
 from tdlab.tables.labels import from_cell
 from tdlab.tables.numbers import decimal_mark, parse_number
 from tdlab.tables.read import read_table
-from tdlab.tables.table import TextTable
 
 COLUMNS = Columns(("state", "action", "next_state", "probability", "reward"), ("terminated",))
 GAMMA = 0.99

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.problems.spaces import as_label
+from tdlab.tables.distinct import distinct_numbers, distinct_objects
 from tdlab.tables.header import Columns
-from tdlab.tables.table import Table, number_distinct
+from tdlab.tables.table import Indices, Table
 
 
 class ArrayTable(Table):
@@ -43,14 +44,7 @@ class ArrayTable(Table):
         return f"{self.name}, row {row} (counting from 0)"
 
     def _cell(self, column: str, part: int, row: int) -> Any:
-        return self._label(self.columns[column][part][row])
-
-    def _label(self, cell: Any) -> Hashable:
-        label = cell if type(cell) in (str, int) else as_label(cell)
-        if isinstance(label, float):
-            # One gap turns a DataFrame's integers into floats.
-            return None if math.isnan(label) else int(label) if label.is_integer() else label
-        return label
+        return _label(self.columns[column][part][row])
 
     def _floats(self, column: str, part: int) -> NDArray[np.float64]:
         cells = self.columns[column][part]
@@ -59,15 +53,32 @@ class ArrayTable(Table):
         except (TypeError, ValueError):
             return np.array([_float(cell) for cell in cells])
 
-    def _distinct(self, column: str, part: int = 0) -> tuple[NDArray[np.int32], list[Any]]:
-        cells = self.columns[column][part]
-        if cells.dtype.kind in "biuf":
-            distinct, codes = np.unique(cells, return_inverse=True)
-            return codes.astype(np.int32), distinct.tolist()
-        try:
-            return number_distinct(cells.tolist(), len(cells))
-        except TypeError:  # Lists, arrays and dicts are not hashable.
-            return number_distinct(map(as_label, cells), len(cells))
+    def _distinct(self, columns: Sequence[str], part: int = 0) -> tuple[Indices, list[Hashable]]:
+        # Column by column, as joining two types would change the labels.
+        indices, labels = [], list[Hashable]()
+        for column in columns:
+            codes, cells = _distinct_cells(self.columns[column][part])
+            indices.append(codes + len(labels))
+            labels += map(_label, cells)
+        return np.concatenate(indices), labels
+
+
+def _distinct_cells(cells: NDArray[Any]) -> tuple[Indices, list[Any]]:
+    if cells.dtype.kind in "biuf":
+        codes, numbers = distinct_numbers(cells.astype(np.float64) if cells.dtype.kind == "f" else cells)
+        return codes, numbers.tolist()
+    try:
+        return distinct_objects(cells.tolist())
+    except TypeError:  # Lists, arrays and dicts are not hashable.
+        return distinct_objects(map(as_label, cells))
+
+
+def _label(cell: Any) -> Hashable:
+    label = cell if type(cell) in (str, int) else as_label(cell)
+    if isinstance(label, float):
+        # One gap turns a DataFrame's integers into floats.
+        return None if math.isnan(label) else int(label) if label.is_integer() else label
+    return label
 
 
 def _float(cell: Any) -> float:

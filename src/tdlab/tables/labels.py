@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import functools
 import re
 import unicodedata
 from collections.abc import Hashable
@@ -18,6 +17,7 @@ _CONVERTED = re.compile(
     r"(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ .]*\d",
     re.IGNORECASE,
 )
+_WORDS = re.compile(r"[^\W\d_]++(?:[ _][^\W\d_]++)*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+|(\.[0-9]+)?e[-+][0-9]+)")
 
@@ -26,7 +26,7 @@ def to_cell(value: Any) -> Any:
     """Numbers stay numbers. Text that a spreadsheet would run or convert gets a leading apostrophe."""
     if type(value) is str:
         return _text_cell(value)
-    value = as_label(value)
+    value = value if type(value) is int else as_label(value)
     if value is None or isinstance(value, bool | float):
         return value
     if isinstance(value, int):
@@ -36,7 +36,6 @@ def to_cell(value: Any) -> Any:
     return _text_cell(str(value))
 
 
-@functools.lru_cache(maxsize=4096)  # A column of labels repeats a few, millions of times.
 def _text_cell(text: str) -> str:
     plain = text[:1].isalpha() and from_cell(text) == text and not _CONVERTED.match(text)
     return text if plain else f"'{text}"
@@ -44,6 +43,8 @@ def _text_cell(text: str) -> str:
 
 def from_cell(cell: str) -> Hashable:
     """The label in a cell, or None if it is empty. 7, 0.5 and (1, 2) are Python's values; 007 is text."""
+    if cell[:1].isalpha() and cell.isascii():  # The commonest case first: a file may have millions.
+        return cell.rstrip()
     if cell.lstrip().startswith("'"):
         return cell.lstrip()[1:]
     # Text that looks the same is the same: an accent may be typed in two ways, and some spaces have no width.
@@ -66,18 +67,17 @@ def from_cell(cell: str) -> Hashable:
 def in_order(labels: list[Any]) -> tuple[list[Any], NDArray[np.int32]]:
     """Sort numbers and tuples, and give each label's new place. Words keep their author's order."""
     order = list(range(len(labels)))
-    if not any(isinstance(label, str) for label in labels):
+    if not any(issubclass(kind, str) for kind in set(map(type, labels))):
         with contextlib.suppress(TypeError):
             order = sorted(order, key=labels.__getitem__)
-    return [labels[place] for place in order], np.argsort(order).astype(np.int32)
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order))
+    return [labels[place] for place in order], rank
 
 
 def bare_word(label: str) -> str | None:
     """What the spellings of a typed word share. None for a single letter, or a generated key such as aXb."""
     text = unicodedata.normalize("NFKC", label).removesuffix(".")
-    typed = text in (text.lower(), text.upper(), text.title(), text.capitalize())
-    return (
-        text.casefold()
-        if len(text) > 1 and re.fullmatch(r"[^\W\d_]+([ _][^\W\d_]+)*", text) and typed
-        else None
-    )
+    if len(text) < 2 or not _WORDS.fullmatch(text):
+        return None
+    return text.casefold() if text in (text.lower(), text.upper(), text.title(), text.capitalize()) else None

@@ -1,17 +1,24 @@
 """Writing a table that is safe to open in a spreadsheet."""
 
 import csv
-import itertools
+import io
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
 
 from tdlab.atomic import replacing
+from tdlab.tables.arrow import from_numbers, from_texts
+from tdlab.tables.distinct import distinct_objects
 from tdlab.tables.labels import to_cell
 
-_BLOCK = 65_536
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
 
 def write_csv(path: str | os.PathLike[str], columns: Mapping[Any, Iterable[Any]]) -> None:
@@ -19,22 +26,43 @@ def write_csv(path: str | os.PathLike[str], columns: Mapping[Any, Iterable[Any]]
 
     Text stays text in a spreadsheet, and a failure leaves an old file whole.
     """
-    # Without the byte order mark, Excel does not take the file for UTF-8.
-    with replacing(path) as draft, open(draft, "w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(to_cell, columns))
-        writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+    cells = list(map(_cells, columns.values()))
+    header = io.StringIO()
+    csv.writer(header).writerow(map(to_cell, columns))
+    # Arrow quotes either every text or none.
+    texts = (column.dictionary.to_pylist() for column in cells if isinstance(column, pa.DictionaryArray))
+    quoting = "needed" if any(_NEEDS_QUOTES.search("".join(some)) for some in texts) else "none"
+    options = pyarrow.csv.WriteOptions(include_header=False, batch_size=16_384, quoting_style=quoting)
+    with replacing(path) as draft, open(draft, "wb") as file:
+        # Without the byte order mark, Excel does not take the file for UTF-8.
+        file.write(header.getvalue().removesuffix("\r\n").encode("utf-8-sig") + b"\n")
+        pyarrow.csv.write_csv(pa.Table.from_arrays(cells, list(map(str, columns))), file, options)
 
 
-def _cells(column: Iterable[Any]) -> Iterator[Any]:
+def _cells(column: Iterable[Any]) -> pa.Array:
     if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuf":
-        blocks = (column[first : first + _BLOCK] for first in range(0, len(column), _BLOCK))
-        return itertools.chain.from_iterable(
-            block.tolist() if np.isfinite(block).all() else map(_shown, block.tolist()) for block in blocks
+        return (
+            _floats(column.astype(np.float64, copy=False))
+            if column.dtype.kind == "f"
+            else from_numbers(column)
         )
-    return map(_shown, map(to_cell, column))
+    values = column.tolist() if isinstance(column, np.ndarray) else list(column)
+    # Labels repeat, but 1, 1.0 and True are equal and must each keep their own text.
+    if set(map(type, values)) <= {str, int, type(None)}:
+        codes, values = distinct_objects(values)
+    else:
+        codes = np.arange(len(values), dtype=np.int32)
+    return pa.DictionaryArray.from_arrays(from_numbers(codes), from_texts(list(map(_text, values))))
 
 
-def _shown(cell: Any) -> Any:
+def _floats(column: NDArray[np.float64]) -> pa.Array:
+    numbers = from_numbers(column, missing=np.isnan(column))
+    if -np.inf not in column:
+        return numbers
+    return pc.replace_substring(numbers.cast(pa.string()), "-inf", _text(-np.inf))
+
+
+def _text(value: Any) -> str:
+    cell = to_cell(value)
     # A spreadsheet takes -inf for a formula. With a space before it, it is text, and still a float.
-    return None if cell != cell else " -inf" if cell == -np.inf else cell
+    return "" if cell is None or cell != cell else " -inf" if cell == -np.inf else str(cell)

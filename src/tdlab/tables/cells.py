@@ -1,0 +1,114 @@
+"""A table from a file, whose cells are text."""
+
+import functools
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tdlab.tables.arrow import from_numbers, to_numpy
+from tdlab.tables.blocks import Lines, line_numbers
+from tdlab.tables.labels import bare_word, from_cell
+from tdlab.tables.numbers import EITHER, decimal_mark, parse_number
+from tdlab.tables.table import Indices, Table
+
+
+class TextTable(Table):
+    """A column is a list of blocks. Each holds its distinct texts, so the work on a text is done once a block."""
+
+    def __init__(
+        self,
+        name: str,
+        columns: dict[str, list[list[pa.DictionaryArray]]],
+        lines: list[Lines],
+        delimiter: str,
+        above: list[str],
+    ) -> None:
+        self.name, self.columns, self.delimiter = name, columns, delimiter
+        self.above = above  # The lines above the header.
+        self._lines = lines
+        self._literal: set[Hashable] = set()  # The labels that stand after an apostrophe.
+
+    def __len__(self) -> int:
+        return sum(map(len, self._lines))
+
+    @functools.cached_property
+    def lines(self) -> NDArray[np.int64]:
+        """The line on which each row starts."""
+        return np.concatenate([line_numbers(lines) for lines in self._lines])
+
+    def where(self, row: int) -> str:
+        return f"{self.name}, line {self.lines[row]}"
+
+    def _cell(self, column: str, part: int, row: int) -> str:
+        return pa.chunked_array(self.columns[column][part])[row].as_py().strip()
+
+    def _distinct(self, columns: Sequence[str], part: int = 0) -> tuple[Indices, list[Hashable]]:
+        whole = pa.concat_arrays([block for column in columns for block in self.columns[column][part]])
+        codes, texts = to_numpy(whole.indices), whole.dictionary
+        if to_numpy(pc.match_substring_regex(texts, "^(0|-?[1-9][0-9]{0,17})$")).all():
+            return codes, to_numpy(texts.cast(pa.int64())).tolist()
+        literal = texts.filter(pc.match_substring_regex(texts, r"^\s*'"))
+        self._literal.update(map(from_cell, literal.to_pylist()))
+        return codes, list(map(from_cell, texts.to_pylist()))
+
+    def labels(self, *columns: str) -> tuple[list[Any], list[Indices]]:
+        labels, indices = super().labels(*columns)
+        words: dict[str, str] = {}
+        for place, label in enumerate(labels):
+            if isinstance(label, str) and label not in self._literal and (word := bare_word(label)):
+                other = words.setdefault(word, label)
+                if other != label:
+                    row = min(int((index == place).argmax()) for index in indices if place in index)
+                    raise ValueError(
+                        f"{self.where(row)}: {label!r} differs from {other!r} only in letter case or punctuation: "
+                        "spell them alike, or put an apostrophe before one to keep them apart"
+                    )
+        return labels, indices
+
+    def _floats(self, column: str, part: int) -> NDArray[np.float64]:
+        mark = decimal_mark(self._marked(column, part)) or self._mark_from_other_columns(column, part)
+        values, first = np.empty(len(self)), 0
+        for block in self.columns[column][part]:
+            rows = slice(first, first := first + len(block))
+            values[rows] = _parsed(block.dictionary, mark)[to_numpy(block.indices)]
+        return values
+
+    def _marked(self, column: str, part: int = 0) -> Iterator[str]:
+        """The texts of a column that hold a point or a comma."""
+        for block in self.columns[column][part]:
+            marked = block.dictionary.filter(pc.match_substring_regex(block.dictionary, "[.,]"))
+            yield from (text.as_py() for text in marked)
+
+    def _mark_from_other_columns(self, column: str, part: int) -> str:
+        if not any(map(EITHER.search, self._marked(column, part))):
+            return "."
+        others = [name for name in ("probability", "reward") if name in self]
+        if mark := decimal_mark(text for name in others for text in self._marked(name)):
+            return mark
+        # Semicolons are what a spreadsheet saves where the comma is the decimal mark.
+        doubted = "[.,]" if self.delimiter == ";" else ","
+        whole = pa.concat_arrays(self.columns[column][part])
+        bad = to_numpy(pc.match_substring_regex(whole.dictionary, doubted))[to_numpy(whole.indices)]
+        need = "written without a thousands separator, or with another number of decimals: it is ambiguous"
+        self.refuse(bad, column, need, part)
+        return "."
+
+
+def _parsed(texts: pa.StringArray, mark: str) -> NDArray[np.float64]:
+    """Arrow converts the plain numbers, and `parse_number` all the rest."""
+    if mark == ".":
+        try:
+            return to_numpy(texts.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            pass
+    texts = pc.ascii_trim_whitespace(texts)
+    plain = to_numpy(pc.match_substring_regex(texts, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$"))
+    values = np.empty(len(texts))
+    pointed = pc.replace_substring(texts.filter(from_numbers(plain)), mark, ".")
+    values[plain] = to_numpy(pointed.cast(pa.float64()))
+    values[~plain] = [parse_number(text, mark) for text in texts.filter(from_numbers(~plain)).to_pylist()]
+    return values
