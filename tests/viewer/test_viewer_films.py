@@ -11,7 +11,7 @@ import tdlab
 from tdlab.cli import main
 from tdlab.engine.driver import Budget
 from tdlab.experiments.job import Job
-from tdlab.viewer import camera, filming, page
+from tdlab.viewer import camera, filming, page, targets
 from tdlab.viewer.film import END
 
 
@@ -50,6 +50,14 @@ def test_the_run_shown_is_run_0_of_train(problem, agent):
         mean = weights.reshape(shown.facts["layers"], -1).mean(axis=0)
         assert mean == pytest.approx(result.history["weights"][0, number].ravel(), rel=1e-6)
     assert END not in shown.joined()["frame.kind"], "a change reached the page only at the episode's end"
+
+
+def test_a_stretch_of_steps_may_end_while_traces_are_live():
+    agent = tdlab.Sarsa(lam=0.9)
+    shown = film("cliff", agent, 400, "steps")
+    result = tdlab.train("cliff", agent, steps=400, seed=3, record=["weights", "actions"], every=100)
+    weights = np.array(list(replayed(shown).values()))
+    assert weights == pytest.approx(result.history["weights"][0].reshape(4, -1), rel=1e-6)
 
 
 def test_a_stepped_environment_is_run_0_too():
@@ -116,3 +124,30 @@ def test_the_command_writes_the_same_page(tmp_path, capsys):
 def test_what_cannot_be_shown_is_refused(problem, agent, options, message):
     with pytest.raises(ValueError, match=message):
         tdlab.watch(problem, agent, **options)
+
+
+class MaskedPlane(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (2,)), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(2, np.float32), {"action_mask": np.array([0, 1])}
+
+    def step(self, action):
+        return np.ones(2, np.float32), -1.0, True, False, {"action_mask": np.array([0, 1])}
+
+
+def test_values_that_need_unknown_masks_are_not_drawn(tmp_path):
+    problem = tdlab.problem(MaskedPlane, action_mask=True)
+    with tdlab.uncompiled():
+        with pytest.raises(ValueError, match="known only where a run has been"):
+            tdlab.watch(problem, tdlab.Sarsa())
+        tdlab.compare(problem, tdlab.Sarsa(), episodes=2, runs=1, workers=1).report(tmp_path / "report.html")
+    assert "<img" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("gamma", [0, 0.9, 1])
+def test_stretches_of_rewards_are_summed_as_one_by_one(gamma):
+    rng = np.random.default_rng(0)
+    rewards, first, counts = rng.normal(size=70), rng.integers(30, size=200), rng.integers(41, size=200)
+    plainly = [sum(gamma**k * rewards[t + k] for k in range(n)) for t, n in zip(first, counts, strict=True)]
+    assert targets._discounted(rewards, gamma, first, counts) == pytest.approx(plainly)

@@ -3,10 +3,12 @@
 import itertools
 import re
 
+import gymnasium
 import numpy as np
 import pytest
 
 import tdlab
+from tdlab.viewer import camera
 
 GAMMA, LIMIT, EPISODES = 0.9, 14, 7
 # For each frame: what the page says, the values and arrows that it draws, and what it outlines.
@@ -308,3 +310,78 @@ def test_the_page_plays_inside_a_notebook(chromium, tmp_path):
     chromium.execute_script("return ready.then(() => null)")
     chromium.find_element("id", "forward").click()
     assert text(chromium, ".update")[0].endswith("0.000 → −1.000")
+
+
+class Toll(gymnasium.Env):
+    """Only the mask says that the free action, 0, is not allowed."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {"action_mask": np.array([0, 1, 1])}
+
+    def step(self, action):
+        return 1, -1.0 * action, True, False, {"action_mask": np.array([0, 1, 1])}
+
+
+@tdlab.simulator(states=[(0.0, 1.0), (0.0, 1.0)], actions=3)
+class OpenToll:
+    def reset(self, rng):
+        return 0.0, 0.0
+
+    def allowed(self, state, action):
+        return action > 0
+
+    def step(self, action, rng):
+        return (0.0, 0.0), -1.0 * action, True
+
+
+@pytest.mark.parametrize("problem", [tdlab.problem(Toll, action_mask=True), OpenToll], ids=["table", "plane"])
+def test_a_states_value_is_of_its_allowed_actions_under_the_agents_policy(browse, problem):
+    features = tdlab.TileCoding(tilings=1, tiles=1) if problem is OpenToll else None
+    agents = [
+        tdlab.Sarsa(alpha=1, features=features),
+        tdlab.Sarsa(alpha=1, features=features, policy="random"),
+    ]
+    with tdlab.uncompiled():
+        browser = browse(tdlab.watch(problem, agents, episodes=20))
+    press(browser, ["END"])
+    assert browser.execute_script('return player.films.map((film) => film.v(0, "learned"))') == [-1, -1.5]
+    assert browser.execute_script('return player.films[0].greedy(0, "learned")') == [1]
+
+
+class Hopeful(tdlab.Control):
+    times: int = 2
+
+    def rule(self, task):
+        return HopefulRule(self, task)
+
+
+class HopefulRule(tdlab.Rule):
+    def __init__(self, agent, task):
+        self.Q, self.times = agent.action_values(task), agent.times
+
+    def begin(self, observation, mask):
+        for _ in range(self.times):
+            self.Q.learn(self.Q.encode(observation), 0, 1.0, 0.5)
+        return 0
+
+    def step(self, reward, observation, mask, terminated, truncated):
+        return 0
+
+
+def test_updates_before_the_first_step_are_shown(browse, monkeypatch):
+    with tdlab.uncompiled():
+        page = tdlab.watch("cliff", Hopeful(), episodes=2, max_episode_steps=1)
+        monkeypatch.setattr(camera, "MOST_UPDATES", 1)
+        overfull = tdlab.watch("cliff", Hopeful(), episodes=2, max_episode_steps=1)
+    frames = browse(page).execute_script(READ_ALL)
+    assert [frame["table"][36][0] for frame in frames] == [0, 0.5, 0.75, 0.75, 0.75, 0.875, 0.9375, 0.9375]
+    assert [frame["event"][:9] for frame in frames] == [
+        "The episo",
+        "An update",
+        "An update",
+        "Step 1: a",
+    ] * 2
+    frames = browse(overfull).execute_script(READ_ALL)
+    assert frames[-1]["table"][36][0] == 0.9375 and "Skipped" in frames[-1]["event"]

@@ -94,7 +94,8 @@ def overview(study: Study, score: str | None = None, statistic: str = "mean") ->
         panels.append(lambda ax: _plot_paths(list(acting.values()), list(acting), ax))
     elif has_surface(study.problem.observations):
         for label, result in list(learned.items())[:2]:
-            if result.learned.has_values:
+            # Without the masks of all states, action values do not give their values.
+            if result.learned.has_values and ("V" in result.learned.weights or not study.problem.shows_masks):
                 panels.append(lambda ax, label=label, result=result: _plot_values(result, label, ax))
     if not panels:
         raise ValueError("this study kept nothing to plot: use keep='curves' or keep='all'")

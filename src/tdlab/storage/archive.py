@@ -44,7 +44,9 @@ def versions() -> dict[str, str]:
 
 def _seal(document: dict[str, Any], archive: zipfile.ZipFile) -> int:
     """A checksum of all contents. The zip file's own are made anew by any tool that edits it."""
-    members = {member.filename: member.CRC for member in archive.infolist() if member.filename.endswith(".npy")}
+    members = {
+        member.filename: member.CRC for member in archive.infolist() if member.filename.endswith(".npy")
+    }
     return zlib.crc32(json.dumps([document, sorted(members.items())]).encode())
 
 
@@ -85,9 +87,8 @@ def blaming(path: PathLike) -> Iterator[None]:
         # EINVAL is a seek to where a damaged directory points.
         if isinstance(cause, OSError) and cause is not callers and cause.errno not in (None, errno.EINVAL):
             raise OSError(cause.errno, f"cannot read {path}: {cause.strerror}") from error
-        raise ValueError(
-            f"{path} is damaged or incomplete ({type(error).__name__}: {error}): use another copy"
-        ) from error
+        reason = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
+        raise ValueError(f"{path} is damaged or incomplete ({reason}): use another copy") from error
 
 
 def read(path: PathLike) -> tuple[dict[str, Any], dict[str, np.ndarray]]:

@@ -1,5 +1,6 @@
 """Compiled parts that note what a run does. They only read, so a watched run is the run that `train` makes."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -42,11 +43,15 @@ class Sheet(Component):
         self.count += 1
         return self.count - 1
 
-    def taken(self) -> dict[str, np.ndarray]:
-        """In Python: a copy of the rows, which leaves the sheet empty."""
-        columns = {name: getattr(self, name)[: self.count].copy() for name in self.names}
-        self.count = 0
-        return columns
+    def taker(self) -> Callable[[], dict[str, np.ndarray]]:
+        """In Python: a function that copies the rows, and leaves the sheet empty."""
+        columns = {name: getattr(self, name) for name in self.names}
+
+        def take() -> dict[str, np.ndarray]:
+            count, self.count = self.count, 0
+            return {name: column[:count].copy() for name, column in columns.items()}
+
+        return take
 
 
 class Reel(Component):
@@ -68,6 +73,9 @@ class Reel(Component):
         self.shown = np.zeros(max(cells, 1), np.float32)  # The weights as the changes so far leave them.
         self.tolerance = tolerance  # The share by which a weight may differ from `shown`, unnoted.
         self.is_rolling = False
+        self.awaits_step = (
+            False  # A clip has its first step, even if updates before that have filled the reel.
+        )
         self.chosen, self.choice = 0, UNKNOWN  # The latest action that the behaviour chose, and its kind.
 
     def has_room(self) -> bool:
@@ -190,8 +198,10 @@ class StepCamera(Recorder):
     def step(self, action: Any, reward: float, observation: Any, terminated: bool, truncated: bool) -> None:
         reel, log = self.reel, self.reel.steps
         reel.is_rolling &= log.count < MOST_STEPS
-        if reel.has_room():
-            self.look()
+        if reel.has_room() or reel.awaits_step:
+            if reel.is_rolling:
+                self.look()
+            reel.awaits_step = False
             row = log.add()
             copy_member(log.source, row, self.observation)
             copy_member(log.action, row, action)

@@ -7,7 +7,8 @@ import numpy as np
 
 from tdlab.viewer.targets import Columns
 
-START, MOVE, UPDATE, FURTHER, END = range(5)  # The kinds of frame. UPDATE is a move with its first update.
+# The kinds of frame. UPDATE is a move with its first update, and OPENING an update before the first move.
+START, MOVE, UPDATE, FURTHER, END, OPENING = range(6)
 
 
 @dataclass
@@ -65,5 +66,7 @@ class Film:
 
 def differences(old: np.ndarray, new: np.ndarray) -> Columns:
     """The changes that turn one array of weights into another."""
-    cells = np.flatnonzero((old != new) & ~(np.isnan(old) & np.isnan(new))).astype(np.int32)
+    cells = (old != new).nonzero()[0].astype(np.int32)
+    if len(cells):
+        cells = cells[~(np.isnan(old[cells]) & np.isnan(new[cells]))]
     return {"cell": cells, "value": new[cells], "trace": np.zeros(len(cells), np.float32)}

@@ -1,24 +1,26 @@
 """Filming a run, clip by clip. However long it is, it runs once, and what is kept stays bounded."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tdlab.compiler.batch import Batch
-from tdlab.engine.driver import Budget, drive
-from tdlab.engine.loop import Run
+from tdlab.engine.driver import Budget, drive, make_room
+from tdlab.engine.loop import Run, advance
 from tdlab.experiments.job import Job
 from tdlab.experiments.running import Curves, connected
 from tdlab.progress import Progress
-from tdlab.values.listed import encode_all
-from tdlab.viewer.film import END, FURTHER, MOVE, START, UPDATE, Clip, Film, differences
+from tdlab.viewer.film import Clip, Film, differences
+from tdlab.viewer.frames import cut_into_frames
 from tdlab.viewer.rig import Rig
 from tdlab.viewer.scene import exact_values
-from tdlab.viewer.targets import Columns, origins, rests
+from tdlab.viewer.targets import Columns
 
 STRETCH = 100  # The steps in a clip, under a budget of steps.
 MOST_CLIPS, MOST_BYTES = 1024, 2**26
 CURVE_POINTS = 1000
+FEW_STEPS = 2000
 
 
 def film_run(job: Job, budget: Budget, title: str, progress: bool) -> Film:
@@ -26,17 +28,18 @@ def film_run(job: Job, budget: Budget, title: str, progress: bool) -> Film:
     width = STRETCH if budget.unit == "steps" else 1
     count = -(-budget.amount // width)
     film = Film({"title": title}, {}, {}, stride=2 ** ((count - 1) // MOST_CLIPS).bit_length())
-    runs = rig.start(budget)
+    runs, ends = rig.start(budget), {}
+    make_room(runs, budget)
 
-    with connected(runs, job.problem, job.seed), Progress(f"Recording {title}", progress) as bar:
-
-        def advance(clips: int) -> None:
-            stop = Budget(min(clips * width, budget.amount), budget.unit)
-            drive(runs, stop, lambda _: bar.update(getattr(runs[0].clock, budget.unit) / budget.amount))
-
+    with (
+        connected(runs, job.problem, job.seed),
+        Progress(f"Recording {title}", progress) as bar,
+        np.errstate(all="ignore"),  # A run may be diverging.
+    ):
+        crew = _Crew(rig, runs, budget, bar.update)
         number = size = 0
-        while not runs[0].diverged:
-            film.clips[number] = _film_clip(rig, runs, lambda: advance(number + 1))  # noqa: B023  Called at once.
+        while not crew.run.diverged:
+            film.clips[number], ends[number] = crew.film((number + 1) * width)
             size += film.clips[number].size
             while size > MOST_BYTES and film.stride < count:
                 film.thin(2 * film.stride)
@@ -44,60 +47,54 @@ def film_run(job: Job, budget: Budget, title: str, progress: bool) -> Film:
             if number == count - 1:
                 break
             number = min((number // film.stride + 1) * film.stride, count - 1)
-            advance(number)
-    film.thin(film.stride)
-    _describe(film, rig, runs, budget)
+            crew.go(number * width)
+        film.thin(film.stride)
+        cut_into_frames(rig, list(film.clips.values()), [ends[number] for number in film.clips])
+        _describe(film, rig, runs, budget)
     return film
 
 
-def _film_clip(rig: Rig, runs: Batch[Run], advance: Any) -> Clip:
-    reel, before, first_step = runs.view(rig.reel, 0), rig.weights(runs), int(runs[0].clock.steps)
-    reel.shown, reel.is_rolling = before if rig.follows_weights else 0, True
-    advance()
-    was_cut, reel.is_rolling = not reel.is_rolling, False
-    steps, updates, changes = reel.steps.taken(), reel.updates.taken(), reel.changes.taken()
-    last = differences(reel.shown if rig.follows_weights else before, rig.weights(runs))
+class _Crew:
+    """Takes the run from clip to clip. There may be a thousand short ones, so it looks its parts up once."""
 
-    note = "The values as they now stand." if len(last["cell"]) else ""
-    if was_cut:
-        skipped = int(runs[0].clock.steps) - first_step - len(steps["reward"])
-        note = f"Skipped to save space: {f'{skipped:,} more steps' if skipped else 'the remaining updates'}."
-    with np.errstate(all="ignore"):  # A run may be diverging.
-        frames = _frames(rig, steps, updates, len(changes["cell"]), len(last["cell"]) if note else None)
-    changes = {name: np.concatenate([column, last[name]]) for name, column in changes.items()}
-    if rig.active is not None and not rig.is_finite:
-        steps["tiles"] = encode_all(rig.encoder, steps["source"])
-    del steps["changed"]
-    return Clip(before, frames, changes, steps, note)
+    def __init__(self, rig: Rig, runs: Batch[Run], budget: Budget, report: Callable[[float], None]) -> None:
+        self.rig, self.runs, self.budget, self.report = rig, runs, budget, report
+        self.run: Any = runs[0]
+        self.clock, self.reel = self.run.clock, runs.view(rig.reel, 0)
+        self.sheets = [self.reel.steps.taker(), self.reel.updates.taker(), self.reel.changes.taker()]
+        self.weights = rig.weights(runs)
+        self.now: np.ndarray | None = None  # The weights, if they have been read since the last step.
 
+    def go(self, until: int) -> None:
+        amount, unit = self.budget
+        if getattr(self.clock, unit) >= (until := min(until, amount)):
+            return
+        self.now = None
+        setattr(self.run, f"{unit[:-1]}_budget", until)
+        advance(self.runs, np.zeros(1, int), 1, FEW_STEPS)  # Often enough, and far quicker than `drive`.
+        if getattr(self.clock, unit) < until:
+            drive(self.runs, Budget(until, unit), lambda used: self.report(used[0] / amount))
+        self.report(until / amount)
 
-def _frames(rig: Rig, steps: Columns, updates: Columns, changes: int, last_changes: int | None) -> Columns:
-    """A frame to start, one for each update and each step without any, and maybe one for the last changes.
-
-    `step` counts from the clip's first, and `reach` is how many steps an update's target spans, or 0.
-    """
-    outputs = steps["action"] if rig.letter == "Q" else np.zeros(len(steps["reward"]), int)
-    origin = origins(rig.target, steps | {"output": outputs}, updates, by_state=rig.is_table)
-    rest = rests(rig.target, rig.job.problem.gamma, steps, updates, origin)
-    columns = updates | {"rest": rest, "reach": np.where(origin < 0, 0, updates["step"] - origin + 1)}
-
-    counts = np.bincount(updates["step"], minlength=len(steps["reward"]))
-    step = np.repeat(np.arange(len(counts)), np.maximum(counts, 1))
-    has_update, is_first = counts[step] > 0, np.diff(step, prepend=-1) > 0
-    frames = {name: np.zeros(len(step), column.dtype) for name, column in columns.items()}
-    for name, column in columns.items():
-        frames[name][has_update] = column
-    changed = np.where(is_first, steps["changed"][step], frames.pop("changed"))
-    frames["kind"] = np.where(has_update, np.where(is_first, UPDATE, FURTHER), MOVE)
-    frames["changes"] = np.diff(changed, append=changes)
-    frames["step"] = step
-
-    opening = {"kind": START, "changes": changed[0]}
-    closing = {} if last_changes is None else {"kind": END, "changes": last_changes, "step": step[-1]}
-    return {
-        name: np.r_[opening.get(name, 0), column, np.full(int(bool(closing)), closing.get(name, 0))]
-        for name, column in frames.items()
-    }
+    def film(self, until: int) -> tuple[Clip, int]:
+        """A clip that has updates in place of its frames, and how many of its changes the cameras saw."""
+        reel, follows, first_step = self.reel, self.rig.follows_weights, int(self.clock.steps)
+        before = self.weights() if self.now is None else self.now
+        reel.shown, reel.is_rolling, reel.awaits_step = before if follows else 0, True, True
+        self.go(until)
+        was_cut, reel.is_rolling = not reel.is_rolling, False
+        steps, updates, changes = (take() for take in self.sheets)
+        self.now, seen, note = self.weights(), len(changes["cell"]), ""
+        last = differences(reel.shown if follows else before, self.now)
+        if len(last["cell"]):
+            changes = {name: np.concatenate([column, last[name]]) for name, column in changes.items()}
+            note = "The values as they now stand."
+        if was_cut:
+            skipped = int(self.clock.steps) - first_step - len(steps["reward"])
+            note = (
+                f"Skipped to save space: {f'{skipped:,} more steps' if skipped else 'the remaining updates'}."
+            )
+        return Clip(before, updates, changes, steps, note), seen
 
 
 def _describe(film: Film, rig: Rig, runs: Batch[Run], budget: Budget) -> None:
@@ -121,6 +118,15 @@ def _describe(film: Film, rig: Rig, runs: Batch[Run], budget: Budget) -> None:
         film.arrays |= exact_values(rig.job.problem, policy)
     if rig.active is not None:
         film.arrays["active"] = rig.active
+    if rig.letter == "Q":
+        learned: Any = rig.job.learned(runs)
+        shape = 1, len(rig.job.problem.observations if rig.points is None else rig.points), rig.outputs
+        # The scene knows neither the masks that the run has met, nor those at a plane's points.
+        is_known = rig.is_finite and not rig.job.problem.shows_masks
+        if not is_known and (allowed := learned.allowed(rig.points)) is not None:
+            film.facts["unavailable"] = np.flatnonzero(~allowed).tolist()
+        if policy is not None:
+            film.arrays["chances"] = np.broadcast_to(learned._given_probabilities(rig.points), shape)
 
 
 def _form(rig: Rig) -> str:

@@ -57,7 +57,8 @@ def _html(title: str, facts: dict[str, Any], films: list[Film]) -> str:
         for name, array in (film.arrays | film.joined()).items():
             packed = _narrowed(name, array)
             places[name] = [packed.dtype.name, len(blob), packed.size]
-            blob += packed.tobytes() + bytes(-packed.nbytes % 8)
+            # All first bytes, then all second ones, and so on: that compresses further and sooner.
+            blob += packed.reshape(-1, 1).view(np.uint8).T.tobytes()
         notes = {number: clip.note for number, clip in film.clips.items() if clip.note}
         panels.append(film.facts | {"arrays": places, "notes": notes, "cells": film.clips[0].before.size})
     assets = resources.files("tdlab.viewer") / "assets"
@@ -66,7 +67,7 @@ def _html(title: str, facts: dict[str, Any], films: list[Film]) -> str:
         style=(assets / "page.css").read_text("utf-8"),
         script="\n".join((assets / name).read_text("utf-8") for name in SCRIPTS),
         facts=json.dumps(facts | {"panels": panels}).replace("<", r"\u003c"),  # No label can end the element.
-        arrays=base64.b64encode(gzip.compress(blob, 6, mtime=0)).decode(),
+        arrays=base64.b64encode(gzip.compress(blob, 2, mtime=0)).decode(),
     )
 
 

@@ -1,5 +1,6 @@
 """Run 0 of an agent, with cameras on it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Rig:
         self.job, self.target = job, target_of(job.agent, job.problem)
         task = Task(job.agent.adapt(job.problem), Watched())
         rule = job.agent.rule(task)
-        names = next((n for n in (["Q1", "Q2"], ["Q"], ["V"]) if hasattr(rule, n[0])), None)
+        names = next((n for n in (["Q1", "Q2"], ["Q"], ["V"]) if hasattr(rule, n[-1])), None)
         if names is None or getattr(job.agent, "baseline", True) is False:
             raise ValueError(f"the page shows values, and {job.agent} learns none: try ActorCritic or Sarsa")
         self.functions = [getattr(rule, name) for name in names]
@@ -65,8 +66,6 @@ class Rig:
 
     def start(self, budget: Budget) -> Batch[Run]:
         runs = new_runs(self.template, self.job.problem, range(1), self.job.seed, budget)
-        if budget.unit == "episodes":  # Or the engine would make room anew for each clip.
-            runs.all.episodes.capacity = budget.amount
         if len(self.functions) == 2:
             runs.view(self.camera).second = runs.view(self.functions[1], 0).w.ctypes.data
         return runs
@@ -80,6 +79,11 @@ class Rig:
             if self.follows_weights and not self.is_table:
                 self.active = encoder.rows
             return
+        if self.letter == "Q" and task.problem.shows_masks:
+            raise ValueError(
+                f"the page shows the best action's value in every state, and which actions {task.problem.name} "
+                "allows is known only where a run has been: watch ActorCritic or TD, which learn state values"
+            )
         features = self.job.agent.representation(task.problem)
         self.plane, self.points = probes(task.problem, features, is_fine=self.follows_weights)
         if self.follows_weights:
@@ -106,11 +110,9 @@ class Rig:
             return camera.ScanningCamera(task, self.reel, self.functions[0])
         return camera.StepCamera(task, self.reel)
 
-    def weights(self, runs: Batch[Run]) -> np.ndarray:
-        """The page's weights at this moment."""
-        with np.errstate(all="ignore"):
-            if self.follows_weights:
-                parts = [runs.view(function, 0).w for function in self.functions]
-            else:
-                parts = [self.job.learned(runs).evaluate(self.letter, self.points)]
-            return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
+    def weights(self, runs: Batch[Run]) -> Callable[[], np.ndarray]:
+        """A function that gives the page's weights at that moment."""
+        if self.follows_weights:
+            functions = [runs.view(function, 0) for function in self.functions]
+            return lambda: np.concatenate([function.w for function in functions], None, dtype=np.float32)
+        return lambda: self.job.learned(runs).evaluate(self.letter, self.points).ravel().astype(np.float32)

@@ -67,10 +67,13 @@ def _monte_carlo(agent: Any) -> Target:
     return Target("Q(S′, A′)" if agent.name == "monte-carlo-control" else "V(S′)", span="episode")
 
 
-def origins(target: Target, steps: Columns, updates: Columns, by_state: bool) -> np.ndarray:
+def origins(
+    target: Target, steps: Columns, updates: Columns, floor: np.ndarray, by_state: bool
+) -> np.ndarray:
     """For each update, the step that left the state which it changed, or −1 if the clip has no such step.
 
-    `by_state` says that updates name states as steps do, so that visits which do not count can be passed over.
+    `floor` is the first step of its clip. `by_state` says that updates name states as steps do, so that visits
+    which do not count can be passed over.
     """
     step = updates["step"]
     rank = np.arange(len(step)) - np.searchsorted(step, step)  # Among the updates of its own step.
@@ -83,20 +86,23 @@ def origins(target: Target, steps: Columns, updates: Columns, by_state: bool) ->
         case "backwards":
             found = step - rank
         case "episode":
-            found = np.where(first < 0, -1, first + rank)
+            found = np.where(first < floor, -1, first + rank)
             if by_state:
                 _pass_over_repeats(found, rank, steps, updates)
         case _:
             found = np.full(len(step), -1)
-    return np.maximum(found, -1)
+    return np.where(found < floor, -1, found)
 
 
 def _pass_over_repeats(found: np.ndarray, rank: np.ndarray, steps: Columns, updates: Columns) -> None:
     """Monte Carlo updates in the order of time, so each update is of the next visit to its state and action."""
     visits = list(zip(steps["source"].tolist(), steps["output"].tolist(), strict=True))
-    for u in np.flatnonzero(found >= 0).tolist():
-        earliest = found[u - 1] + 1 if rank[u] else found[u]
-        found[u] = visits.index((updates["state"][u], updates["action"][u]), earliest)
+    known = np.flatnonzero(found >= 0)
+    columns = (column[known].tolist() for column in (found, rank, updates["state"], updates["action"]))
+    places: list[int] = []
+    for first, is_later, state, action in zip(*columns, strict=True):
+        places.append(visits.index((state, action), places[-1] + 1 if is_later else first))
+    found[known] = places
 
 
 def rests(target: Target, gamma: float, steps: Columns, updates: Columns, origin: np.ndarray) -> np.ndarray:
@@ -105,13 +111,22 @@ def rests(target: Target, gamma: float, steps: Columns, updates: Columns, origin
     if target.rest is None:
         return rest
     step, rewards = updates["step"], steps["reward"]
-    counts, powers = step - origin + 1, gamma ** np.arange(len(rewards) + 1)
-    summed = rewards[origin]
-    for u in np.flatnonzero((origin >= 0) & (counts > 1)).tolist():
-        summed[u] = rewards[origin[u] : step[u] + 1] @ powers[: counts[u]]
-    remainder, discount = updates["target"] - summed, powers[np.where(origin >= 0, counts, 0)]
+    counts = np.where(origin >= 0, step - origin + 1, 0)
+    summed, discount = _discounted(rewards, gamma, origin, counts), gamma**counts
+    remainder = updates["target"] - summed
     # What is only rounding is zero: after termination, it must be.
     is_zero = np.abs(remainder) <= 1e-12 * (np.abs(summed) + np.abs(rewards).max())
     has_ended = steps["ending"][step] == TERMINATED
     is_split = (origin >= 0) & np.where(has_ended, is_zero, discount > LEAST_DISCOUNT)
     return np.divide(np.where(is_zero, 0, remainder), np.where(has_ended, 1, discount), rest, where=is_split)
+
+
+def _discounted(rewards: np.ndarray, gamma: float, first: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The discounted sum of each stretch of rewards, put together from stretches of 1, 2, 4, ... steps."""
+    totals, sums, width = np.zeros(len(first)), rewards, 1  # sums[t] is that of `width` rewards from t on.
+    while width <= counts.max(initial=0):
+        some = np.flatnonzero(counts & width)
+        done = counts[some] % width
+        totals[some] += gamma**done * sums[first[some] + done]
+        sums, width = sums[:-width] + gamma**width * sums[width:], 2 * width
+    return totals

@@ -1,12 +1,20 @@
 // A film holds what the engine did. Seeking only applies the recorded changes: nothing is learned here.
 
-const [START, MOVE, UPDATE, FURTHER, END] = [0, 1, 2, 3, 4];
+const [START, MOVE, UPDATE, FURTHER, END, OPENING] = [0, 1, 2, 3, 4, 5];
 const [GREEDY, EXPLORATORY] = [1, 2];
 const [TERMINATED, TRUNCATED] = [1, 2];
 
 async function unpack(base64) {
   const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).arrayBuffer();
+}
+
+// An array that is stored as all its first bytes, then all its second ones, and so on.
+function readArray(buffer, type, offset, length) {
+  const array = new { uint8: Uint8Array, uint16: Uint16Array, float32: Float32Array, float64: Float64Array }[type](length);
+  const [stored, bytes, size] = [new Uint8Array(buffer, offset), new Uint8Array(array.buffer), array.BYTES_PER_ELEMENT];
+  for (let k = 0; k < size; k++) for (let i = 0; i < length; i++) bytes[i * size + k] = stored[k * length + i];
+  return array;
 }
 
 // Where each of these counts starts, and where the last one ends.
@@ -18,12 +26,11 @@ function starts(counts) {
 
 class Film {
   constructor(facts, scene, buffer) {
-    const types = { uint8: Uint8Array, uint16: Uint16Array, float32: Float32Array, float64: Float64Array };
     Object.assign(this, facts, { scene, frame: {}, step: {}, change: {}, clip: {}, curve: {}, truth: {} });
-    for (const [name, [type, offset, length]] of Object.entries(facts.arrays)) {
+    for (const [name, place] of Object.entries(facts.arrays)) {
       const [group, column] = name.replace("exact.", "truth.").split(".");
-      if (column) this[group][column] = new types[type](buffer, offset, length);
-      else this[group] = new types[type](buffer, offset, length);
+      if (column) this[group][column] = readArray(buffer, ...place);
+      else this[group] = readArray(buffer, ...place);
     }
     this.firstFrame = starts(this.clip.frames);
     this.firstStep = starts(this.clip.steps);
@@ -33,7 +40,7 @@ class Film {
     this.width = this.active ? this.active.length / this.points : 1; // Active features at a point.
     this.weights = new Float32Array(this.cells);
     this.applied = 0;
-    this.unavailable = new Set(scene.unavailable);
+    this.unavailable = new Set(facts.unavailable ?? scene.unavailable);
     this.terminal = new Set(scene.terminal);
   }
 
@@ -63,7 +70,8 @@ class Film {
   get now() {
     const now = Object.fromEntries(Object.entries(this.frame).map(([name, column]) => [name, column[this.f]]));
     now.t = this.firstStep[this.c] + now.step;
-    now.isUpdate = now.kind === UPDATE || now.kind === FURTHER;
+    now.isUpdate = now.kind === UPDATE || now.kind === FURTHER || now.kind === OPENING;
+    now.isAtStart = now.kind === START || now.kind === OPENING;
     now.origin = now.reach ? now.t - now.reach + 1 : -1;
     now.bootstraps = now.isUpdate && !Number.isNaN(now.rest) && this.step.ending[now.t] !== TERMINATED;
     if (now.origin >= 0 && this.scene.kind !== "plane") now.state = this.step.source[now.origin];
@@ -113,8 +121,15 @@ class Film {
     if (show === "exact") return this.truth.v[s];
     let best = -Infinity;
     if (this.letter === "V") best = this.learned(s, 0);
+    else if (this.chances) best = this.expected(s);
     else for (let a = 0; a < this.outputs; a++) best = Math.max(best, this.q(s, a, "learned"));
     return show === "learned" ? best : best - this.truth.v[s];
+  }
+
+  // The mean of the action values under the policy that is evaluated.
+  expected(s) {
+    const chances = this.chances.subarray(s * this.outputs, (s + 1) * this.outputs);
+    return chances.reduce((total, chance, a) => total + (chance && chance * this.learned(s, a)), 0);
   }
 
   // The actions to draw arrows for. None where all are equal, since nothing is known there yet.

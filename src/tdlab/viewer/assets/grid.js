@@ -22,8 +22,8 @@ class GridView {
     for (let s = 0; s < film.points && size > 9; s++) this.label(pen, s, ...centre(s), size, view, isSplit);
     if (!film.isSolver) {
       const now = film.now;
-      const [x, y] = centre(film.step[now.kind === START ? "source" : "destination"][now.t]);
-      const explored = now.kind !== START && film.step.choice[now.t] === EXPLORATORY;
+      const [x, y] = centre(film.step[now.isAtStart ? "source" : "destination"][now.t]);
+      const explored = !now.isAtStart && film.step.choice[now.t] === EXPLORATORY;
       if (now.kind !== END) dot(pen, x, y, Math.max(size * (size >= 76 ? 0.125 : 0.17), 4), explored ? "#ffcf5c" : "#fff", INK);
     }
     if (!this.lens.hidden) this.enlarge(view);
@@ -107,7 +107,7 @@ class GridView {
   journey(pen, centre, size, isSplit) {
     const { film } = this;
     const now = film.now;
-    if (now.kind === START || now.kind === END) return;
+    if (now.isAtStart || now.kind === END) return;
     const shift = size >= 34 ? size * (isSplit ? 0.19 : 0.12) : 0; // Off the numbers and the arrows.
     const first = Math.max(Math.min(film.windowStart, now.t), now.t - 2000);
     trace(pen, [...film.step.source.subarray(first, now.t + 1), film.step.destination[now.t]].map(centre).map(([x, y]) => [x + shift, y + shift]));

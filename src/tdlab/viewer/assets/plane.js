@@ -40,7 +40,7 @@ class PlaneView {
     const now = film.now;
     const { source, destination, time, tiles } = film.step;
     const path = (first) => [...Array.from({ length: now.t - first + 1 }, (_, k) => at(source, first + k)), at(destination, now.t)];
-    if (now.kind !== START) {
+    if (!now.isAtStart) {
       trace(pen, path(Math.max(now.t - time[now.t] + 1, film.firstStep[film.c])));
       stroke(pen, "#ffffffd0", rem / 11, 0);
     }
@@ -57,8 +57,8 @@ class PlaneView {
       stroke(pen, MARKS.updated, rem / 11, 0);
     }
     if (now.isUpdate) dot(pen, ...at(source, updated), 0.3 * rem, MARKS.updated);
-    const explored = now.kind !== START && film.step.choice[now.t] === EXPLORATORY;
-    dot(pen, ...at(now.kind === START ? source : destination, now.t), 0.4 * rem, explored ? "#ffcf5c" : "#fff", INK);
+    const explored = !now.isAtStart && film.step.choice[now.t] === EXPLORATORY;
+    dot(pen, ...at(now.isAtStart ? source : destination, now.t), 0.4 * rem, explored ? "#ffcf5c" : "#fff", INK);
   }
 
   // The pixels that each tile active at step t covers, as [left, bottom, right, top].

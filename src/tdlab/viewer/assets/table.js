@@ -13,7 +13,7 @@ class TableView {
     const { film, box } = this;
     const now = film.now;
     this.view = view;
-    this.here = film.isSolver ? -1 : film.step[now.kind === START ? "source" : "destination"][now.t];
+    this.here = film.isSolver ? -1 : film.step[now.isAtStart ? "source" : "destination"][now.t];
     const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
     this.rowHeight = Math.floor(Math.min(Math.max(box.clientHeight / (film.points + 1.1), 1.7 * rem), 3.4 * rem));
     this.sheet.style = `--row: ${this.rowHeight}px; height: ${(film.points + 1) * this.rowHeight}px; font-size: ${Math.max(rem, Math.min(0.42 * this.rowHeight, box.clientWidth / (5.5 * (film.outputs + 1))))}px`;

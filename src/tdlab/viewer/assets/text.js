@@ -90,6 +90,7 @@ class Narrator {
     const { step, target, notes, clip, c, diverged, isOver } = this.film;
     if (isOver && diverged) return ["This run diverged, and was stopped."];
     if (now.kind === START) return [`${step.time[now.t] === 1 ? "The episode starts" : "The run goes on"} at ${this.place("source", now.t)}.`];
+    if (now.kind === OPENING) return ["An update before the first step."];
     if (now.kind === END) return [notes[clip.number[c]]];
     if (now.kind === FURTHER && target.plans) return [`Planning at ${this.state(now.state)}, from the learned model.`];
     if (now.kind === FURTHER) return [now.origin < 0 ? "A further update." : `The episode is over: the update for its step ${count(step.time[now.origin])}.`];
