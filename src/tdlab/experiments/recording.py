@@ -9,7 +9,7 @@ from tdlab import checks
 from tdlab.compiler.component import Component, Mask, shared
 from tdlab.compiler.members import copy_member
 from tdlab.engine.logs import Log, Recorder
-from tdlab.experiments.scores import policy_scores
+from tdlab.experiments.scores import Scorer
 from tdlab.experiments.truth import (
     Measure,
     is_cheap,
@@ -26,7 +26,8 @@ from tdlab.problems.spaces import Finite, Space
 def _greedy_return(problem: Problem, agent: Any) -> Measure:
     if problem.shares_environment:
         raise ValueError("recording greedy_return needs an environment of its own: pass an id or a factory")
-    return lambda learned, runs, seed: policy_scores(learned, runs, seed, np.zeros(len(runs), bool)).returns
+    scorer = Scorer(problem, valued=False)
+    return lambda learned, runs, seed: scorer(learned, runs, seed).returns
 
 
 # Each makes its measure for a problem and an agent, or refuses them before any work.

@@ -16,6 +16,7 @@ from tdlab.engine.driver import Budget
 from tdlab.experiments.running import Curves
 from tdlab.experiments.simulate import follow
 from tdlab.planning import truth
+from tdlab.planning.judge import Judge
 from tdlab.policy import policy_table
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Continuous
@@ -35,8 +36,8 @@ class Scores:
     returns: np.ndarray  # Undiscounted, within the time limit. On a continuing problem, the reward per step.
     finishes: np.ndarray  # The probability that an episode terminates within the time limit.
     values: np.ndarray  # The discounted value of the start.
-    regrets: np.ndarray  # How far `returns` is below the optimum. NaN unless `exact`.
-    exact: bool  # Whether these come from the model, or from sampled episodes.
+    regrets: np.ndarray  # How far `returns` is below the optimum. NaN where that was sampled.
+    exact: bool  # Whether all come from the model, and none from sampled episodes.
 
 
 def _once_per_problem(work: Callable[[Problem], Answer]) -> Callable[[Problem], Answer]:
@@ -63,10 +64,10 @@ def random_return(problem: Problem) -> float:
     """What the uniformly random policy earns, in the units of `Scores.returns`. NaN if that cannot be known."""
     if problem.random_reward is not None:
         return problem.random_reward * (problem.time_limit or 1)
-    if truth.is_small(problem) and (
-        exact := truth.policy_returns(problem, policy_table(None, problem)[None])
-    ):
-        return float(exact.returns[0])
+    if truth.is_small(problem):
+        exact = Judge(problem)(policy_table(None, problem)[None], valued=False).returns[0]
+        if not math.isnan(exact):
+            return float(exact)
     if not getattr(problem.simulator, "is_at_hand", True):  # A loaded result, without the user's code.
         return math.nan
     actions = problem.actions
@@ -84,20 +85,6 @@ def rewards_only_speed(problem: Problem) -> bool:
     if problem.gamma == 1 or problem.time_limit is None or not (best := optimal_return(problem)):
         return False
     return best > 0 and len(problem.actions) > 1 and math.isclose(best, random_return(problem), rel_tol=1e-3)
-
-
-def _exact(learned: Learned) -> Scores | None:
-    problem = learned.problem
-    if not truth.is_small(problem):
-        return None
-    size = max(1, TABLE_BYTES // (8 * len(problem.observations) * len(problem.actions)))
-    tables = [learned[first : first + size].policy_tables() for first in range(0, len(learned), size)]
-    if (found := truth.policy_returns(problem, np.concatenate(tables))) is None:
-        return None
-    best = optimal_return(problem)
-    regrets = np.full(len(learned), np.nan) if best is None else best - found.returns
-    regrets[regrets < 1e-9 * abs(best or 0)] = 0.0  # Rounding.
-    return Scores(found.returns, found.finishing, found.start_values, regrets, True)
 
 
 def _sampled(
@@ -129,10 +116,36 @@ def _sampled(
     return Scores(np.nanmean(curves.returns, axis=1), finishes, values, unknown, False)
 
 
+class Scorer:
+    """Scores frozen policies: exactly where a small model allows, and otherwise by the mean of ten episodes."""
+
+    def __init__(self, problem: Problem, valued: bool = True) -> None:
+        """Unless `valued`, the values and regrets may be left out."""
+        self.valued = valued
+        self.judge = Judge(problem) if truth.is_small(problem) else None
+
+    def __call__(
+        self, learned: Learned, runs: range, seed: int, workers: int = 1, diverged: Any = False
+    ) -> Scores:
+        if self.judge is None:
+            return _sampled(learned.problem, learned.actor, runs, seed, workers, EPISODES)
+        problem = learned.problem
+        size = max(1, TABLE_BYTES // (8 * len(problem.observations) * len(problem.actions)))
+        parts = (learned[first : first + size].policy_tables() for first in range(0, len(learned), size))
+        returns, finishes, values = np.hstack([self.judge(part, self.valued) for part in parts])
+        best = optimal_return(problem) if self.valued else None
+        regrets = np.full(len(learned), np.nan) if best is None else best - returns
+        regrets[regrets < 1e-9 * abs(best or 0)] = 0.0  # Rounding.
+        if (too_slow := np.isnan(returns) & np.logical_not(diverged)).any():
+            sampled = _sampled(problem, learned.actor, runs, seed, workers, EPISODES)
+            returns[too_slow], finishes[too_slow] = sampled.returns[too_slow], sampled.finishes[too_slow]
+            values[too_slow] = sampled.values[too_slow]
+        return Scores(returns, finishes, values, regrets, not too_slow.any())
+
+
 def policy_scores(learned: Learned, runs: range, seed: int, diverged: np.ndarray, workers: int = 1) -> Scores:
-    """Exact where a small model exists, and otherwise the mean of ten episodes."""
     with np.errstate(invalid="ignore", over="ignore"):  # In the weights of runs that diverged.
-        scores = _exact(learned) or _sampled(learned.problem, learned.actor, runs, seed, workers, EPISODES)
+        scores = Scorer(learned.problem)(learned, runs, seed, workers, diverged)
     for column in (scores.returns, scores.finishes, scores.values, scores.regrets):
         column[diverged] = np.nan
     return scores
