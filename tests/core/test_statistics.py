@@ -1,13 +1,16 @@
 """The intervals cover as often as they say, by simulation."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
 from scipy import stats
 
+import tdlab
 from tdlab.experiments.differences import differences
-from tdlab.experiments.statistics import interval, paired_difference, tolerance_band
+from tdlab.experiments.series import series
+from tdlab.experiments.statistics import _resampled, interval, paired_difference, tolerance_band
 
 
 def skewed(shape, seed=0):
@@ -66,15 +69,37 @@ def test_a_difference_in_words_counts_the_seeds_left_out():
 
 
 @pytest.mark.parametrize("count", [5, 8, 301])
-@pytest.mark.parametrize("statistic", ["mean", "median", "iqm"])
+@pytest.mark.parametrize("statistic", ["mean", "iqm"])
 def test_the_bootstrap_is_that_of_resampling_each_point(statistic, count):
-    reduce = {
-        "mean": np.mean,
-        "median": np.median,
-        "iqm": functools.partial(stats.trim_mean, proportiontocut=0.25),
-    }
+    reduce = np.mean if statistic == "mean" else functools.partial(stats.trim_mean, proportiontocut=0.25)
     samples = skewed((count, 3))
     draws = np.random.default_rng(0).integers(count, size=(2000, count), dtype=np.int32)
-    resampled = reduce[statistic](np.sort(samples, axis=0)[draws], axis=1)
-    expected = reduce[statistic](samples, axis=0), *np.quantile(resampled, [0.025, 0.975], axis=0)
+    resampled = np.sort(reduce(np.sort(samples, axis=0)[draws], axis=1), axis=0)
+    expected = reduce(samples, axis=0), resampled[50], resampled[-51]  # 2.5% lie beyond each.
     np.testing.assert_allclose(interval(samples, statistic, bootstrap=True), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 5, 6])
+def test_resampled_medians_are_distributed_as_those_of_all_possible_resamples(count):
+    samples = 2.0 ** np.arange(count)
+    every = np.sort(np.median(list(itertools.product(samples, repeat=count)), axis=1))
+    assert stats.ks_2samp(_resampled(samples, "median"), every, method="asymp").statistic < 1.63 / 2000**0.5
+    assert interval(samples, "median").estimate == np.median(samples)
+
+
+@pytest.mark.parametrize("budget", [{"episodes": 40}, {"steps": 130}, {"steps": 3000}], ids=str)
+def test_a_point_by_steps_is_the_mean_of_the_episodes_under_way(budget):
+    result = tdlab.train("cliff", tdlab.Sarsa(), runs=7, max_episode_steps=60, **budget)
+    curve = series(result, "return", "steps")
+    for row, returns, lengths in zip(curve.rows, result.returns, result.lengths, strict=True):
+        ended = lengths[~np.isnan(lengths)].astype(int)
+        episode_at = np.append(np.repeat(np.arange(len(ended)), ended), [len(ended) - 1] * 60)
+        stretches = itertools.pairwise([0, *curve.x.astype(int)])
+        assert row == pytest.approx([returns[np.unique(episode_at[a:b])].mean() for a, b in stretches])
+
+
+@pytest.mark.parametrize("statistic", ["mean", "median", "iqm"])
+def test_a_point_that_some_run_has_not_reached_is_unknown(statistic):
+    samples = skewed((20, 2))
+    samples[3, 1] = np.nan
+    assert np.isnan(interval(samples, statistic)).tolist() == [[False, True]] * 3

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab import checks
+from tdlab.compiler.component import Floats, Integers
+from tdlab.compiler.functions import kernel
 from tdlab.experiments.result import Result
 from tdlab.experiments.scores import rewards_only_speed
 
@@ -54,28 +56,41 @@ def series(result: Result, y: str, x: str | None = None, window: int | None = No
 
     lengths = result.lengths
     values = {"return": result.returns, "length": lengths}[y] if y != "reward" else result.returns / lengths
-    counts = np.count_nonzero(~np.isnan(lengths), axis=1)
+    counts = np.full(result.runs, lengths.shape[1])
+    if np.isnan(lengths[:, -1:]).any():
+        counts -= np.isnan(lengths).sum(axis=1)
     runs = np.flatnonzero(healthy & (counts > 0))
     if not len(runs):
         return Series(np.zeros(0), np.zeros((0, 0)), unit)
     if unit == "steps":
-        taken = (
-            result.outcome.arrays["steps"] if result.budget.unit == "steps" else np.nansum(lengths, axis=1)
-        )
-        edges = np.unique(np.linspace(0, taken[runs].min(), POINTS + 1).round())  # As far as all have come.
-        rows = [_by_step(values[run, : counts[run]], lengths[run, : counts[run]], edges) for run in runs]
-        return Series(edges[1:], np.array(rows), unit)
+        taken = result.outcome.arrays["steps"][runs].min()  # As far as all have come.
+        edges = np.unique(np.linspace(0, taken, POINTS + 1).round())
+        rows = np.empty((len(runs), len(edges) - 1))
+        _by_step(np.ascontiguousarray(values), np.ascontiguousarray(lengths), runs, counts, edges, rows)
+        return Series(edges[1:], rows, unit)
     reached = int(counts[runs].min())  # Later episodes would show only the runs with short ones.
     window = -(-reached // POINTS) if window is None else checks.whole("window", window)
-    starts = np.arange(0, reached, window)
-    sizes = np.diff(starts, append=reached)
-    means = np.add.reduceat(values[:, :reached], starts, axis=1)[runs] / sizes
-    return Series(starts + (sizes + 1) / 2, means, unit, window)
+    starts, whole = np.arange(0, reached, window), reached // window
+    sizes, means = np.diff(starts, append=reached), np.empty((result.runs, len(starts)))
+    windows = values[:, : whole * window].reshape(result.runs, whole, window)
+    np.einsum("rpw->rp", windows, out=means[:, :whole])  # Twice as fast as `sum` over short windows.
+    means[:, whole:] = values[:, whole * window : reached].sum(axis=1, keepdims=True)
+    means /= sizes
+    return Series(starts + (sizes + 1) / 2, means if len(runs) == result.runs else means[runs], unit, window)
 
 
-def _by_step(values: np.ndarray, lengths: np.ndarray, edges: np.ndarray) -> np.ndarray:
+@kernel
+def _by_step(
+    values: Floats, lengths: Floats, runs: Integers, counts: Integers, edges: Floats, rows: Floats
+) -> None:
     """The mean over the episodes under way between two edges. After the last one that ended, its own value."""
-    ends, totals = np.cumsum(lengths), np.concatenate([[0], np.cumsum(values)])
-    first = np.minimum(np.searchsorted(ends, edges[:-1], "right"), len(ends) - 1)
-    stop = np.minimum(np.searchsorted(ends, edges[1:], "left"), len(ends) - 1) + 1
-    return (totals[stop] - totals[first]) / (stop - first)
+    for row in range(len(runs)):
+        run = runs[row]
+        episode, last, end = 0, counts[run] - 1, lengths[run, 0]
+        for point in range(len(edges) - 1):
+            total, count = (values[run, episode], 1) if end > edges[point] else (0.0, 0)
+            while end < edges[point + 1] and episode < last:
+                episode += 1
+                end += lengths[run, episode]
+                total, count = total + values[run, episode], count + 1
+            rows[row, point] = total / count if count else values[run, last]

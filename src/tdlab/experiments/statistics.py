@@ -1,5 +1,6 @@
 """Estimates over runs. Samples lie along the first axis."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -26,27 +27,49 @@ def _trimmed(count: int, statistic: str) -> int:
 
 
 def statistic_of(samples: np.ndarray, statistic: str) -> Any:
-    if checks.one_of("statistic", statistic, STATISTICS) == "iqm":
-        cut = _trimmed(len(samples), statistic)
-        return np.sort(samples, axis=0)[cut : len(samples) - cut].mean(axis=0)
-    return getattr(np, statistic)(samples, axis=0)
+    if cut := _trimmed(len(samples), checks.one_of("statistic", statistic, STATISTICS)):
+        ordered = np.sort(samples, axis=0)
+        return np.where(np.isnan(ordered[-1]), np.nan, ordered[cut:-cut].mean(axis=0))[()]
+    return samples.sum(axis=0) / len(samples)
 
 
-def _resampled(samples: np.ndarray, statistic: str) -> Iterator[np.ndarray]:
-    """The statistic of each resample, in batches.
+def _resampled(samples: np.ndarray, statistic: str) -> np.ndarray:
+    """The statistic of each resample. Ranks are drawn in place of runs, and so serve every point of a curve."""
+    count, ordered = len(samples), np.sort(samples, axis=0)
+    if statistic == "median":
+        lower, upper = _middle_ranks(count)
+        return (ordered[lower] + ordered[upper]) / 2
+    draw = _kept_weights if count * RESAMPLES <= DRAWS_AT_A_TIME else _weights
+    with plain_blas():
+        totals = np.concatenate([weights @ ordered[ranks] for ranks, weights in draw(count, statistic)])
+    return totals / (count - 2 * _trimmed(count, statistic))
 
-    Drawing ranks, in place of runs, gives weights that serve every point of a curve in one matrix product.
-    """
-    count, rng = len(samples), np.random.default_rng(0)
-    ordered, cut = np.sort(samples, axis=0), _trimmed(count, statistic)
+
+@functools.lru_cache(16)
+def _middle_ranks(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of each resample, without drawing the rest: the kth least of n uniform numbers is Beta(k, n + 1 − k)."""
+    rng, k = np.random.default_rng(0), (count + 1) // 2
+    lower = rng.beta(k, count + 1 - k, RESAMPLES)
+    upper = lower if count % 2 else lower + (1 - lower) * rng.beta(1, count - k, RESAMPLES)
+    return (count * lower).astype(int), (count * upper).astype(int)
+
+
+def _weights(count: int, statistic: str) -> Iterator[tuple[slice, np.ndarray]]:
+    """In batches of resamples: some ranks, and how often each counts in each resample."""
+    rng, cut = np.random.default_rng(0), _trimmed(count, statistic)
     size = max(1, DRAWS_AT_A_TIME // count)
     for done in range(0, RESAMPLES, size):
         ranks = rng.integers(count, size=(min(size, RESAMPLES - done), count), dtype=np.int32)
         kept = np.sort(ranks)[:, cut : count - cut] if cut else ranks
         low, width = kept.min(), np.ptp(kept) + 1
         places = kept - low + width * np.arange(len(kept))[:, None]
-        weights = np.bincount(places.ravel(), minlength=len(kept) * width).reshape(-1, width)
-        yield weights.astype(float) @ ordered[low : low + width] / kept.shape[1]
+        times = np.bincount(places.ravel(), minlength=len(kept) * width).reshape(-1, width)
+        yield slice(low, low + width), times.astype(float)
+
+
+@functools.lru_cache(2)
+def _kept_weights(count: int, statistic: str) -> list[tuple[slice, np.ndarray]]:
+    return list(_weights(count, statistic))
 
 
 def student_half_width(samples: np.ndarray, confidence: float) -> Any:
@@ -71,9 +94,9 @@ def interval(
     if statistic == "mean" and not bootstrap:
         half = student_half_width(samples, confidence)
         return Interval(estimate, estimate - half, estimate + half)
-    with plain_blas():
-        resampled = np.concatenate(list(_resampled(samples, statistic)))
-    return Interval(estimate, *np.quantile(resampled, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0))
+    resampled = np.sort(_resampled(samples, statistic), axis=0)
+    outside = int(RESAMPLES * (1 - confidence) / 2)
+    return Interval(estimate, *np.where(np.isnan(estimate), np.nan, resampled[[outside, -1 - outside]]))
 
 
 def tolerance_band(samples: np.ndarray, content: float = 0.9) -> tuple[Any, Any, float]:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
 
-from tdlab.plots.style import axes, line_style, text
+from tdlab.plots.style import axes, entitle, line_style, text
 from tdlab.problems.grid import Grid
 from tdlab.problems.problem import Problem
 
@@ -97,7 +97,7 @@ def plot_grid(
             ha="center",
             va="center",
         )
-    ax.set_title(title, loc="left", fontsize="medium")
+    entitle(ax, title)
     return ax
 
 
@@ -144,5 +144,5 @@ def plot_paths(
         }
         ax.plot(columns + shift, rows + shift, label=f"{text(label)}: {outcome}", **line)
     ax.legend(frameon=False, fontsize="small", loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
-    ax.set_title(title, loc="left", fontsize="medium")
+    entitle(ax, title)
     return ax

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tdlab.plots.grids import plot_grid
-from tdlab.plots.style import COLOURS, axes, text, tidy
+from tdlab.plots.style import COLOURS, axes, entitle, text, tidy
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 
@@ -43,7 +43,7 @@ def _plot_map(ax: Any, pairs: np.ndarray, values: np.ndarray, actions: list[Any]
         ax.text(x, y, text(short), color=ink, size=6, ha="center", va="center")
     ax.set(xlabel="The state's second number", ylabel="The state's first number")
     ax.locator_params(integer=True)
-    ax.set_title(title, loc="left", fontsize="medium")
+    entitle(ax, title)
     return ax
 
 

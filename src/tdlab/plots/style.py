@@ -36,9 +36,13 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0), **subplot: Any
     return pyplot.figure(figsize=size, layout="constrained").add_subplot(**subplot)
 
 
+def entitle(ax: Axes, title: str) -> None:
+    ax.set_title(title, loc="left", fontsize="medium", y=1)  # Without y, each drawing searches for a place.
+
+
 def tidy(ax: Axes, x: str, y: str, title: str) -> None:
     ax.set(xlabel=x, ylabel=y)
-    ax.set_title(title, loc="left", fontsize="medium")
+    entitle(ax, title)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", alpha=0.25, linewidth=0.6)
 

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tdlab.agents.learned import Learned
-from tdlab.plots.style import axes, text
+from tdlab.plots.style import axes, entitle, text
 from tdlab.problems.spaces import Continuous
 
 POINTS = 60
@@ -41,5 +41,5 @@ def plot_surface(learned: Learned, ax: Axes | None = None, title: str = "") -> A
         )
     names = states.names or ("dimension 0", "dimension 1")
     drawn.set(xlabel=text(names[0]).capitalize(), ylabel=text(names[1]).capitalize())
-    drawn.set_title(title, loc="left", fontsize="medium")
+    entitle(drawn, title)
     return drawn

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps, pyplot
 from matplotlib.axes import Axes
 
-from tdlab.plots.style import line_style, tidy
+from tdlab.plots.style import entitle, line_style, tidy
 
 MOST_MARKED = 25  # Points on a line.
 
@@ -56,5 +56,5 @@ def heat(
     image = ax.imshow(table, origin="lower", extent=(x, x + columns, y, y + rows), aspect="auto", **colours)
     ax.figure.colorbar(image, ax=ax)
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    ax.set_title(title, loc="left", fontsize="medium")
+    entitle(ax, title)
     ax.locator_params(integer=True, nbins=5)
