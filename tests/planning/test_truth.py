@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import tdlab
+from tdlab.experiments.scores import exact_scores
 from tdlab.planning import truth
 from tdlab.planning.judge import Judge
 from tdlab.policy import policy_table
@@ -152,3 +153,13 @@ def test_only_the_runs_that_are_too_slow_are_sampled(monkeypatch):
     )
     assert 0 < np.isnan(many.regrets).sum() < 60 and not many.exact and np.isfinite(many.returns).all()
     np.testing.assert_array_equal([many.returns[:3], many.regrets[:3]], [few.returns, few.regrets])
+
+
+def test_agents_that_are_scored_together_get_their_own_scores():
+    agents = tdlab.Sarsa(), tdlab.Sarsa(alpha=0.9), tdlab.ActorCritic(), tdlab.Sarsa(alpha=0.01)
+    results = [
+        tdlab.train("FrozenLake-v1", agent, episodes=300, runs=3, record="greedy_return") for agent in agents
+    ]
+    for result, scores in zip(results, exact_scores([result.learned for result in results]), strict=True):
+        np.testing.assert_equal(vars(scores), vars(result.greedy))
+        np.testing.assert_array_equal(result.history["greedy_return"][:, -1], scores.returns)

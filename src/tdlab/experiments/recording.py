@@ -9,7 +9,7 @@ from tdlab import checks
 from tdlab.compiler.component import Component, Mask, shared
 from tdlab.compiler.members import copy_member
 from tdlab.engine.logs import Log, Recorder
-from tdlab.experiments.scores import Scorer
+from tdlab.experiments.scores import greedy_returns
 from tdlab.experiments.truth import (
     Measure,
     is_cheap,
@@ -26,8 +26,7 @@ from tdlab.problems.spaces import Finite, Space
 def _greedy_return(problem: Problem, agent: Any) -> Measure:
     if problem.shares_environment:
         raise ValueError("recording greedy_return needs an environment of its own: pass an id or a factory")
-    scorer = Scorer(problem, valued=False)
-    return lambda learned, runs, seed: scorer(learned, runs, seed).returns
+    return greedy_returns(problem)
 
 
 # Each makes its measure for a problem and an agent, or refuses them before any work.

@@ -1,10 +1,11 @@
 """How good runs were while they learned, and how good their frozen policies are."""
 
+import dataclasses
 import functools
+import itertools
 import math
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,7 +30,7 @@ BASELINE_STEPS = 200_000  # Of a compiled problem, spent on the random policy's 
 TABLE_BYTES = 2**26  # Of action values, worked out at a time.
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Scores:
     """One entry for each run's frozen policy, NaN where the run diverged."""
 
@@ -116,39 +117,60 @@ def _sampled(
     return Scores(np.nanmean(curves.returns, axis=1), finishes, values, unknown, False)
 
 
-class Scorer:
-    """Scores frozen policies: exactly where a small model allows, and otherwise by the mean of ten episodes."""
+def _tables(learned: Learned) -> Iterator[np.ndarray]:
+    size = max(1, TABLE_BYTES // (8 * len(learned.problem.observations) * len(learned.problem.actions)))
+    for first in range(0, len(learned), size):
+        with np.errstate(invalid="ignore", over="ignore"):  # In the weights of runs that diverged.
+            tables = learned[first : first + size].policy_tables()
+        yield tables
 
-    def __init__(self, problem: Problem, valued: bool = True) -> None:
-        """Unless `valued`, the values and regrets may be left out."""
-        self.valued = valued
-        self.judge = Judge(problem) if truth.is_small(problem) else None
 
-    def __call__(
-        self, learned: Learned, runs: range, seed: int, workers: int = 1, diverged: Any = False
-    ) -> Scores:
-        if self.judge is None:
-            return _sampled(learned.problem, learned.actor, runs, seed, workers, EPISODES)
-        problem = learned.problem
-        size = max(1, TABLE_BYTES // (8 * len(problem.observations) * len(problem.actions)))
-        parts = (learned[first : first + size].policy_tables() for first in range(0, len(learned), size))
-        returns, finishes, values = np.hstack([self.judge(part, self.valued) for part in parts])
-        best = optimal_return(problem) if self.valued else None
-        regrets = np.full(len(learned), np.nan) if best is None else best - returns
-        regrets[regrets < 1e-9 * abs(best or 0)] = 0.0  # Rounding.
-        if (too_slow := np.isnan(returns) & np.logical_not(diverged)).any():
-            sampled = _sampled(problem, learned.actor, runs, seed, workers, EPISODES)
-            returns[too_slow], finishes[too_slow] = sampled.returns[too_slow], sampled.finishes[too_slow]
-            values[too_slow] = sampled.values[too_slow]
-        return Scores(returns, finishes, values, regrets, not too_slow.any())
+def _exact(problem: Problem, found: Any) -> Scores:
+    """From what a `Judge` found."""
+    returns, finishes, values = found
+    best = None if np.isnan(returns).all() else optimal_return(problem)
+    regrets = np.full(len(returns), np.nan) if best is None else best - returns
+    regrets[regrets < 1e-9 * abs(best or 0)] = 0.0  # Rounding.
+    return Scores(returns, finishes, values, regrets, not np.isnan(returns).any())
 
 
 def policy_scores(learned: Learned, runs: range, seed: int, diverged: np.ndarray, workers: int = 1) -> Scores:
-    with np.errstate(invalid="ignore", over="ignore"):  # In the weights of runs that diverged.
-        scores = Scorer(learned.problem)(learned, runs, seed, workers, diverged)
-    for column in (scores.returns, scores.finishes, scores.values, scores.regrets):
-        column[diverged] = np.nan
-    return scores
+    """Exact where a small model allows, and otherwise the mean of ten episodes."""
+    problem, figures = learned.problem, np.full((3, len(runs)), np.nan)
+    if truth.is_small(problem):
+        figures = np.hstack(list(map(Judge(problem), _tables(learned))))
+    scores, unknown = _exact(problem, figures), np.isnan(figures[0]) & ~diverged
+    if unknown.any():
+        with np.errstate(invalid="ignore", over="ignore"):
+            sampled = _sampled(problem, learned.actor, runs, seed, workers, EPISODES)
+        np.copyto(figures, [sampled.returns, sampled.finishes, sampled.values], where=unknown)
+    figures[:, diverged] = scores.regrets[diverged] = np.nan
+    return dataclasses.replace(scores, exact=truth.is_small(problem) and not unknown.any())
+
+
+def exact_scores(learneds: Sequence[Learned]) -> list[Scores | None]:
+    """The scores of several agents on one problem, found together. None for one that has a policy to sample."""
+    if not learneds or not truth.is_small(problem := learneds[0].problem):
+        return [None] * len(learneds)
+    judge, tables = Judge(problem), itertools.chain.from_iterable(map(_tables, learneds))
+    found = [judge(np.concatenate(list(alike))) for _, alike in itertools.groupby(tables, np.ndim)]
+    parts = np.split(np.hstack(found), np.cumsum([len(learned) for learned in learneds])[:-1], axis=1)
+    return [scores if (scores := _exact(problem, part)).exact else None for part in parts]
+
+
+def greedy_returns(problem: Problem) -> Callable[[Learned, range, int], np.ndarray]:
+    """A function that gives only the `returns` of `policy_scores`, for calling again and again."""
+    judge = Judge(problem) if truth.is_small(problem) else None
+
+    def measure(learned: Learned, runs: range, seed: int) -> np.ndarray:
+        returns = np.full(len(runs), np.nan)
+        if judge is not None:
+            returns = np.concatenate([judge(tables, valued=False).returns for tables in _tables(learned)])
+        if (unknown := np.isnan(returns)).any():
+            returns[unknown] = _sampled(problem, learned.actor, runs, seed, 1, EPISODES).returns[unknown]
+        return returns
+
+    return measure
 
 
 def online_scores(result: Any) -> dict[str, np.ndarray]:
