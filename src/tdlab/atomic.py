@@ -12,8 +12,14 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     named = Path(path).expanduser()
     if named.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    if not named.exists() and not named.resolve().parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {named.parent}")
+    if named.exists() and not os.access(named, os.W_OK):
+        raise PermissionError(f"cannot write {path}: it is read-only")
+    if named.is_file() or not named.exists():
+        folder = named.resolve().parent
+        if not folder.is_dir():
+            raise FileNotFoundError(f"cannot write {path}: there is no folder {named.parent}")
+        if not os.access(folder, os.W_OK):
+            raise PermissionError(f"cannot write {path}: the folder {folder} is read-only")
 
 
 @contextlib.contextmanager
@@ -33,5 +39,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        # Windows replaces no file that is open.
+        mend = ": if another program has it open, close it there" * isinstance(error, PermissionError)
+        raise OSError(error.errno, f"cannot write {path}: {error.strerror}{mend}") from error
     finally:
         draft.unlink(missing_ok=True)

@@ -64,7 +64,7 @@ def test_a_difference_in_words_counts_the_seeds_left_out():
     (found,) = differences({"A": np.array([1, 2, np.nan, 4]), "B": np.array([3.0, 4, 5, 6])}, "mean return")
     assert str(found) == (
         "B has a higher mean return than A, by 2 (95% interval 2 to 2). "
-        "This leaves out 1 seeds on which one diverged or has no score."
+        "This leaves out 1 seed on which one diverged or has no score."
     )
 
 

@@ -6,7 +6,8 @@ import pytest
 from matplotlib import pyplot
 
 from tdlab.cli import main
-from tdlab.reproduce import find, scripts
+from tdlab.reproduce import check, find, scripts
+from tdlab.reproduce.figures import figure_9_5_9_10
 from tdlab.reproduce.reference import Check
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -22,10 +23,12 @@ def no_windows():
 
 
 @pytest.mark.parametrize("name", EXACT + SAMPLED)
-def test_the_numbers_agree_at_the_books_number_of_runs(name):
+def test_the_numbers_agree_at_the_books_number_of_runs(name, monkeypatch):
+    # One of the six bases is enough here.
+    monkeypatch.setattr(figure_9_5_9_10, "BASES", dict(list(figure_9_5_9_10.BASES.items())[3:4]))
     figure, checks = find(name).run()
-    assert figure.axes and any(check.within is not None for check in checks)
-    assert [str(check) for check in checks if check.differs] == []
+    assert figure.axes and any(one.within is not None for one in checks)
+    assert [str(one) for one in checks if one.differs] == []
 
 
 @pytest.mark.parametrize(
@@ -37,7 +40,7 @@ def test_the_numbers_agree_at_the_books_number_of_runs(name):
         ("6.6", "example_6_6"),
         ("Fig. 12.6", "figure_12_3_12_6_12_8"),
         ("9.1", "figure_9_1_9_2"),
-        ("9.10", "figure_9_10"),
+        ("9.10", "figure_9_5_9_10"),
     ],
 )
 def test_names_as_people_type_them(name, stem):
@@ -74,6 +77,18 @@ def test_a_printed_script_runs_alone_and_follows_a_change(tmp_path, capsys):
     )
     runpy.run_path(str(mine), run_name="__main__")
     assert capsys.readouterr().out.count("DIFFERS") == 5
+
+
+def test_a_script_is_printed_and_runs_where_the_output_has_no_greek_letters(tmp_path, monkeypatch):
+    mine = tmp_path / "mine.py"
+    with mine.open("w", encoding="cp1252") as output, pytest.raises(SystemExit, match="0"):
+        monkeypatch.setattr("sys.stdout", output)
+        main(["reproduce", "13.1", "--source"])
+    assert mine.read_text("utf-8") == find("13.1").source
+    with (tmp_path / "numbers.txt").open("w", encoding="cp1252") as output:
+        monkeypatch.setattr("sys.stdout", output)
+        check("α", 0.5, 0.5, 0)
+    assert "u03b1" in (tmp_path / "numbers.txt").read_text("cp1252")
 
 
 def test_the_gallery_shows_every_script():

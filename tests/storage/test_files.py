@@ -261,6 +261,20 @@ def test_a_failed_save_leaves_the_old_file_whole(result, saved, monkeypatch):
     assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
 
 
+def test_a_file_that_is_read_only_or_held_open_is_named_and_left_whole(result, saved, monkeypatch):
+    def as_on_windows(draft, target):
+        raise PermissionError(errno.EACCES, "Access is denied", str(draft))
+
+    before = saved.read_bytes()
+    with monkeypatch.context() as patch, pytest.raises(PermissionError, match=r"result\.npz: .* has it open"):
+        patch.setattr(Path, "replace", as_on_windows)
+        result.to_csv(saved)
+    monkeypatch.setattr("os.access", lambda path, mode: path != saved)  # No mode would hold back root.
+    with pytest.raises(PermissionError, match=r"result\.npz: it is read-only"):
+        result.to_csv(saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
+
+
 def test_curves_export_as_tidy_rows(tmp_path):
     result = tdlab.train("cliff", SARSA, steps=2000, runs=2)
     frame = result.to_pandas()

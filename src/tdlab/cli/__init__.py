@@ -39,6 +39,7 @@ def _is_users(error: Exception) -> bool:
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(100_000)  # Imports make many objects, and no garbage.
     atexit.register(gc.freeze)  # Collecting all that was imported would be a tenth of a short command.
     logging.basicConfig(format="%(message)s")
     logging.getLogger("tdlab").setLevel(logging.INFO)

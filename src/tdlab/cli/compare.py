@@ -1,56 +1,51 @@
 """`tdlab compare`"""
 
+import os
 import shlex
+import subprocess
 import sys
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import tdlab
 from tdlab import checks
+from tdlab.cli import options
 from tdlab.cli.agents import parse_agents
-from tdlab.cli.outputs import file_option, print_json, refuse_overwriting
+from tdlab.cli.outputs import print_json, refuse_overwriting
 
 if TYPE_CHECKING:
     from tdlab.experiments.study import Study
 
 
-def _values(help: str) -> Any:
-    return Option(help=help, metavar="VALUES")
-
-
 def command(
-    problem: Annotated[str, Argument(help="A built-in name, a Gymnasium id, or a file: see `tdlab list`.")],
+    problem: options.Problem,
     agents: Annotated[list[str], Argument(help="Such as sarsa, q-learning or sarsa:n=4,alpha=0.5.")],
     episodes: Annotated[int | None, Option(help="Of each run.  [default: 500]")] = None,
-    steps: Annotated[
-        float | None, Option(help="Of each run, in place of episodes.", metavar="INTEGER")
-    ] = None,
+    steps: options.Steps = None,
     runs: Annotated[
         int | None, Option(help="Independent seeds.  [default: 100; 10 if stepped in Python]")
     ] = None,
     seed: int = 0,
-    gamma: Annotated[float | None, Option(help="Overrides the problem's discount.")] = None,
-    max_episode_steps: Annotated[int | None, Option(help="Overrides the problem's time limit.")] = None,
-    alpha: Annotated[str | None, _values("Step size. Several values, as in 0.1,0.5, make a sweep.")] = None,
-    epsilon: Annotated[
-        str | None, _values("Exploration, such as 0.1 or 'Linear(1,0.05,episodes=200)'.")
-    ] = None,
-    n: Annotated[str | None, _values("Steps in a target.")] = None,
-    lam: Annotated[str | None, _values("Trace decay.")] = None,
-    features: Annotated[str | None, _values("Such as 'TileCoding(tilings=16)'.")] = None,
-    score: Annotated[
-        str | None, Option(help="What judges a run: mean, final, greedy, length or value_error.")
-    ] = None,
-    statistic: Annotated[str, Option(help="Over runs: mean, median or iqm.")] = "mean",
+    gamma: options.Gamma = None,
+    max_episode_steps: options.TimeLimit = None,
+    alpha: options.Alpha = None,
+    epsilon: options.Epsilon = None,
+    n: options.N = None,
+    lam: options.Lam = None,
+    features: options.Features = None,
+    score: options.Score = None,
+    statistic: options.Statistic = "mean",
     evaluate_every: Annotated[int | None, Option(help="Also score the frozen policy this often.")] = None,
-    plot: Annotated[Path | None, file_option("Write the plots to an image.")] = None,
-    report: Annotated[Path | None, file_option("Write one HTML page.")] = None,
-    csv: Annotated[Path | None, file_option("Write the table.")] = None,
-    save: Annotated[Path | None, file_option("Keep the study, for `tdlab show` and `tdlab play`.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
+    plot: options.Plot = None,
+    report: options.Report = None,
+    csv: options.Csv = None,
+    save: Annotated[
+        Path | None, options.file_option("Keep the study, for `tdlab show` and `tdlab play`.")
+    ] = None,
+    as_json: options.AsJson = False,
     checkpoint: Annotated[
         Path | None, Option(help="Store finished work, and skip what is stored.", metavar="DIR")
     ] = None,
@@ -100,7 +95,7 @@ def command(
             interrupt.study.save(save)
             print(f"Interrupted. What was learned so far is in {save}.", file=sys.stderr)
         raise
-    study.command = shlex.join(["tdlab", *sys.argv[1:]])
+    study.command = (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["tdlab", *sys.argv[1:]])
     try:
         show(study, score, statistic, as_json, plot, report, csv, is_sweep=len(chosen) > len(agents))
     finally:  # Last, so that the file also holds the best settings on fresh seeds.
@@ -129,14 +124,11 @@ def show(
             "compiled": first.compiled,
             "gamma": problem.gamma,
             "seed": first.seed,
-        }
-        facts |= {study.budget.unit: study.budget.amount, "max_episode_steps": problem.time_limit}
-        facts |= {
+            study.budget.unit: study.budget.amount,
+            "max_episode_steps": problem.time_limit,
             "optimal_return": study.optimal_return,
             "random_return": study.random_return,
             "results": table,
-        }
-        facts |= {
             "best": best,
             "edges": edges,
             "differences": [vars(difference) for difference in differences],

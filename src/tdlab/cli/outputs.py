@@ -1,19 +1,16 @@
-"""What a command is asked to write: files, and JSON."""
+"""What a command is asked to write: files, JSON and tables."""
 
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from typer import Option
-
 from tdlab.atomic import check_writable
 
-
-def file_option(help: str) -> Any:
-    return Option(help=help, metavar="FILE")
+SHOWN_ROWS = 40
 
 
 def refuse_overwriting(inputs: Iterable[str | Path], **outputs: Path | None) -> None:
@@ -34,3 +31,19 @@ def print_json(value: Any, indent: int | None = None) -> None:
     """JSON has no NaN and no infinity, so they become null. Any other unknown value becomes its text."""
     finite = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
     print(json.dumps(finite, indent=indent))
+
+
+def print_columns(columns: Mapping[str, Iterable[Any]]) -> None:
+    """The first rows of a table that `--csv` writes whole."""
+    rows = zip(*columns.values(), strict=True)
+    cells = [list(columns), *([_text(cell) for cell in row] for row in itertools.islice(rows, SHOWN_ROWS))]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    if next(rows, None):
+        print("... --csv FILE writes all rows.")
+
+
+def _text(cell: Any) -> str:
+    text = "" if cell is None else f"{cell:.6g}" if isinstance(cell, float) else str(cell)
+    return text if text.isprintable() else repr(text)

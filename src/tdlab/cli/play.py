@@ -7,8 +7,9 @@ from typer import Option
 
 import tdlab
 from tdlab import checks
+from tdlab.cli.options import OwnAgents, Saved
 from tdlab.cli.outputs import refuse_overwriting
-from tdlab.cli.show import OwnAgents, Saved, as_study, opened
+from tdlab.cli.show import as_study, opened
 
 
 def command(
@@ -38,10 +39,8 @@ def command(
     if output.suffix.lower() != ".gif":
         raise ValueError(f"--output {output} must end in .gif")
     refuse_overwriting([file], output=output)
-    steps, seed = (
-        None if steps is None else checks.whole("--steps", steps, high=100_000),
-        checks.whole("--seed", seed, 0),
-    )
+    steps = None if steps is None else checks.whole("--steps", steps, high=100_000)
+    seed = checks.whole("--seed", seed, 0)
     saved = opened(file, problem, agents)
     learned_in = None
     if isinstance(saved, Policy):
@@ -71,9 +70,5 @@ def _chosen(study: Any, label: str | None, run: int | None) -> tuple[Any, Any, s
     label = max(results, key=merit) if label is None else checks.one_of("--label", label, results)
     result = results[label]
     run = typical_run(result, run)
-    return (
-        result.policies[run],
-        result.problem,
-        f"{label}, run {run},",
-        (result.seed, result.outcome.runs[run]),
-    )
+    learned_in = result.seed, result.outcome.runs[run]
+    return result.policies[run], result.problem, f"{label}, run {run},", learned_in

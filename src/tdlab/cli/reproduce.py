@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit, Option, echo
 
 
 def command(
@@ -27,7 +27,8 @@ def command(
         s for name in names for s in (scripts() if name.lower() == "all" else [find(name)])
     )
     if source:
-        print(*(script.source for script in chosen), sep="\n\n", end="")
+        # Python reads a script as UTF-8, whatever a redirected output's encoding is.
+        echo("\n\n".join(script.source for script in chosen).encode(), nl=False)
         return
 
     from matplotlib import pyplot

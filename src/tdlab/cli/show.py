@@ -1,38 +1,29 @@
 """`tdlab show`"""
 
-import itertools
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import tdlab
-from tdlab.cli import compare, solve
+from tdlab.cli import compare, options, solve
 from tdlab.cli.agents import parse_agents
-from tdlab.cli.outputs import file_option, refuse_overwriting
-
-SHOWN_STATES = 40
-
-Saved = Annotated[Path, Argument(help="A result, study, solution or policy that tdlab saved.")]
-OwnProblem = Annotated[
-    str | None, Option(help="The problem, if it is your own code: as in my_file.py:Stock.")
-]
-OwnAgents = Annotated[list[str] | None, Option("--agent", help="An agent whose features are your own code.")]
+from tdlab.cli.outputs import print_columns, refuse_overwriting
 
 
 def command(
-    file: Saved,
-    plot: Annotated[Path | None, file_option("Write the plots to an image.")] = None,
-    report: Annotated[Path | None, file_option("Write one HTML page.")] = None,
-    csv: Annotated[Path | None, file_option("Write the table.")] = None,
-    curves: Annotated[Path | None, file_option("Write every run's curve as CSV.")] = None,
-    score: Annotated[
-        str | None, Option(help="What judges a run: mean, final, greedy, length or value_error.")
+    file: options.Saved,
+    plot: options.Plot = None,
+    report: options.Report = None,
+    csv: options.Csv = None,
+    curves: Annotated[Path | None, options.file_option("Write every run's curve as CSV.")] = None,
+    score: options.Score = None,
+    statistic: options.Statistic = "mean",
+    as_json: options.AsJson = False,
+    problem: Annotated[
+        str | None, Option(help="The problem, if it is your own code: as in my_file.py:Stock.")
     ] = None,
-    statistic: Annotated[str, Option(help="Over runs: mean, median or iqm.")] = "mean",
-    as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
-    problem: OwnProblem = None,
-    agents: OwnAgents = None,
+    agents: options.OwnAgents = None,
 ) -> None:
     """Sum up a saved file, and plot it."""
     from tdlab.policy import Policy
@@ -97,8 +88,8 @@ def _origin(study: Any) -> str:
     return "\n".join(lines)
 
 
-def _refuse(kind: str, **options: Any) -> None:
-    for name, value in options.items():
+def _refuse(kind: str, **given: Any) -> None:
+    for name, value in given.items():
         if value:
             raise ValueError(f"--{name} does not apply to {kind}, which is what this file holds")
 
@@ -109,21 +100,6 @@ def _show_policy(policy: Any, csv: Path | None) -> None:
 
     print(policy)
     if isinstance(policy.observations, Finite) and isinstance(policy.actions, Finite):
-        columns = policy_columns(policy)
-        rows = zip(*columns.values(), strict=True)
-        cells = [
-            list(columns),
-            *([_text(cell) for cell in row] for row in itertools.islice(rows, SHOWN_STATES)),
-        ]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for row in cells:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
-        if next(rows, None):
-            print("... --csv FILE writes all rows.")
+        print_columns(policy_columns(policy))
     if csv:
         policy.to_csv(csv)
-
-
-def _text(cell: Any) -> str:
-    text = "" if cell is None else f"{cell:.4g}" if isinstance(cell, float) else str(cell)
-    return text if text.isprintable() else repr(text)

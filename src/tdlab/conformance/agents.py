@@ -8,7 +8,6 @@ import numpy as np
 
 from tdlab.agents.agent import Agent
 from tdlab.compiler.batch import Batch
-from tdlab.compiler.component import PerStep
 from tdlab.compiler.layout import Layout
 from tdlab.conformance.courses import ACTIONS, FORBIDDEN, KINDS, course
 from tdlab.engine.driver import Budget
@@ -18,6 +17,7 @@ from tdlab.experiments.outcome import Outcome
 from tdlab.problems.problem import Problem
 from tdlab.problems.resolve import resolve
 from tdlab.problems.spaces import Finite
+from tdlab.values.function import RingEncoder
 
 EPISODES = (10, 100, 2000)  # An agent that is slow to start gets more.
 
@@ -31,7 +31,7 @@ def check_agent(agent: Agent, problem: Any = None) -> list[str]:
         agent: Such as `Sarsa(n=3)`.
         problem: One to test on instead, for an agent that is made for it. Only the general checks then apply.
     """
-    Job.checked(course(KINDS[0], True), agent, 0, (), None)
+    Job.checked(course(KINDS[0], True), agent, 0, (), None)  # Refuses what is no agent.
     trials = [Trial(agent, resolve(problem))] if problem is not None else trials_for(agent)
     passed, faults = [], []
     for trial in trials:
@@ -145,7 +145,6 @@ def _divergence(trial: Trial) -> str | None:
 
 
 def _numeric_settings(trial: Trial) -> str | None:
-
     for name in trial.agent.setting_names():
         value = getattr(trial.agent, name)
         if type(value) in (int, float):
@@ -161,7 +160,7 @@ def _numeric_settings(trial: Trial) -> str | None:
 
 
 def _ending_on(trial: Trial, terminates: bool, episodes: int, gamma: float = 0.9) -> list[Outcome]:
-    """Runs that differ only in the last observation of each episode. None, if the agent refuses them."""
+    """Two runs that differ only in the last observation of each episode, or none if the agent refuses them."""
     problems = [dataclasses.replace(course(trial.kind, terminates, last), gamma=gamma) for last in (0, 5)]
     try:
         for problem in problems:
@@ -214,9 +213,9 @@ def _action_sets(trial: Trial) -> str | None:
 
 def _encodings(trial: Trial) -> str | None:
     def remember_more(batch: Batch[Run]) -> None:
-        for prefix, encoder in batch.layout.components.items():
-            if hasattr(encoder, "anticipated") and not isinstance(vars(encoder)["rows"], PerStep):
-                batch.resize(prefix + "rows", batch.arrays[prefix + "rows"].shape[1] + 101)
+        for prefix, _ in batch.layout.parts(RingEncoder):
+            if (path := prefix + "rows") not in batch.layout.per_step:
+                batch.resize(path, batch.arrays[path].shape[1] + 101)
 
     if _alike(trial.usual, trial.run(alter=remember_more)):
         return None

@@ -71,11 +71,8 @@ class _Play:
         carry_out(self.batch, problem, 0, [budget], 1, lambda share: None)
         run: Any = self.batch[0]
         log = run.recorder.log
-        self.states, self.actions, self.rewards = (
-            log.observations.reshape(steps, -1),
-            log.actions,
-            log.rewards,
-        )
+        self.states = log.observations.reshape(steps, -1)
+        self.actions, self.rewards = log.actions, log.rewards
         self.lengths, self.truncated = run.episodes.lengths.astype(int), run.episodes.truncated
 
     def matches(self, other: "_Play") -> bool:
@@ -109,9 +106,8 @@ def _mistakes(problem: Problem, play: _Play, plain: _Play) -> Iterator[str]:
     space = problem.observations
     if not isinstance(space, Finite) and problem.stepped:
         slack = 1e-6 * np.maximum(abs(play.states), 1)
-        for step, d in np.argwhere((play.states < space.low - slack) | (play.states > space.high + slack))[
-            :1
-        ]:
+        is_outside = (play.states < space.low - slack) | (play.states > space.high + slack)
+        for step, d in np.argwhere(is_outside)[:1]:
             bounds = f"[{space.low[d]:g}, {space.high[d]:g}]"
             yield f"an observation has {play.states[step, d]:g} in dimension {d}, outside its space's {bounds}"
 

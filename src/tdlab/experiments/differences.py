@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdlab.experiments.statistics import paired_difference
-from tdlab.experiments.summary import number
+from tdlab.experiments.summary import counted, number
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,8 @@ class Difference:
     left_out: int  # Seeds on which either diverged or has no score.
 
     def __str__(self) -> str:
-        note = f" This leaves out {self.left_out} seeds on which one diverged or has no score." * (
-            self.left_out > 0
-        )
+        seeds = counted(self.left_out, "seeds")
+        note = f" This leaves out {seeds} on which one diverged or has no score." if self.left_out else ""
         if self.pairs < 2:
             return f"{self.first} and {self.second} have too few runs to compare.{note}"
         if self.low <= 0 <= self.high:

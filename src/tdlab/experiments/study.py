@@ -18,6 +18,7 @@ from tdlab.experiments.scores import optimal_return, random_return, rewards_only
 from tdlab.experiments.summary import (
     LOWER_IS_BETTER,
     Table,
+    counted,
     default_score,
     number,
     run_scores,
@@ -186,7 +187,7 @@ class Study:
         problem, first = self.problem, self.results[0]
         limit = f", at most {problem.time_limit:,} steps an episode" if problem.time_limit else ""
         how = "stepped in Python" if problem.stepped else "compiled"
-        size = f"{_counted(first.runs, 'runs')} of {_counted(self.budget.amount, self.budget.unit)}"
+        size = f"{counted(first.runs, 'runs')} of {counted(self.budget.amount, self.budget.unit)}"
         settings = problem.source[1] if isinstance(problem.source, tuple) else {}
         name = ", ".join([problem.name, *(f"{key}={shown(value):.40}" for key, value in settings.items())])
         return f"{name} ({how}, gamma {problem.gamma:g}{limit}): {size}"
@@ -215,10 +216,10 @@ class Study:
         if unfinished := sum(int((~result.finished).sum()) for result in self.results):
             notes.append(f"Interrupted: {unfinished:,} runs did not finish, and have no score.")
         if cut := sum(result.cut for result in self.results):
-            notes.append(f"The time limit cut {_counted(cut, 'episodes')}.")
+            notes.append(f"The time limit cut {counted(cut, 'episodes')}.")
         if diverged := sum(int(result.diverged.sum()) for result in self.results):
             notes.append(
-                f"{_counted(diverged, 'runs')} diverged, which the other columns leave out: lower alpha."
+                f"{counted(diverged, 'runs')} diverged, which the other columns leave out: lower alpha."
             )
         return notes
 
@@ -227,10 +228,6 @@ class Study:
 
     def __repr__(self) -> str:
         return f"<study of {len(self.results):,} settings on {self.heading()}>"
-
-
-def _counted(count: int, plural: str) -> str:
-    return f"{count:,} {plural[:-1] if count == 1 else plural}"
 
 
 def _setting(agent: Any, name: str) -> Any:

@@ -86,6 +86,10 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value + 0.0:.4g}"
 
 
+def counted(count: int, plural: str) -> str:
+    return f"{count:,} {plural[:-1] if count == 1 else plural}"
+
+
 def _rate(value: float) -> str:
     if math.isnan(value):
         return "-"

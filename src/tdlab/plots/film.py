@@ -19,6 +19,7 @@ from tdlab.engine.driver import Budget
 from tdlab.engine.loop import Run
 from tdlab.experiments.recording import StepRecorder
 from tdlab.experiments.running import carry_out, new_runs, reseed
+from tdlab.experiments.summary import counted
 from tdlab.plots.scenes import Episode, Scene, charts, picture_of
 from tdlab.plots.style import text
 from tdlab.policy import StepPolicy
@@ -51,9 +52,8 @@ def film(
     with replacing(path) as draft:
         durations = [milliseconds] * (len(frames) - 1) + [1000]
         frames[0].save(draft, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
-    return f"return {np.sum(rewards):.6g} in {len(rewards):,} steps" + ", cut short" * bool(
-        problem.time_limit and not ended
-    )
+    cut = ", cut short" if problem.time_limit and not ended else ""
+    return f"return {np.sum(rewards):.6g} in {counted(len(rewards), 'steps')}{cut}"
 
 
 def _episode(problem: Problem, policy: Any, steps: int, seed: int, learned_in: tuple[int, int]) -> Episode:

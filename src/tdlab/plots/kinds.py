@@ -14,10 +14,11 @@ from tdlab.experiments.study import Study
 from tdlab.experiments.summary import LOWER_IS_BETTER
 from tdlab.plots.curves import plot_curves
 from tdlab.plots.grids import grid_of, plot_paths
+from tdlab.plots.plane import is_plane
 from tdlab.plots.sensitivity import plot_sensitivity
 from tdlab.plots.states import plot_values
 from tdlab.plots.style import text
-from tdlab.plots.surface import has_surface, plot_surface
+from tdlab.plots.surface import plot_surface
 from tdlab.problems.spaces import Finite
 
 
@@ -92,7 +93,7 @@ def overview(study: Study, score: str | None = None, statistic: str = "mean") ->
         panels.append(lambda ax: plot_sensitivity(study, ax, score=score, statistic=statistic))
     elif study.problem.grid and acting:
         panels.append(lambda ax: _plot_paths(list(acting.values()), list(acting), ax))
-    elif has_surface(study.problem.observations):
+    elif is_plane(study.problem.observations):
         for label, result in list(learned.items())[:2]:
             # Without the masks of all states, action values do not give their values.
             if result.learned.has_values and ("V" in result.learned.weights or not study.problem.shows_masks):

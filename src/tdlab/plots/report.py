@@ -9,7 +9,7 @@ from html import escape
 
 from matplotlib.figure import Figure
 
-from tdlab.atomic import replacing
+from tdlab.atomic import check_writable, replacing
 from tdlab.experiments.study import FEW, Study
 from tdlab.experiments.summary import Table
 from tdlab.plots.kinds import overview
@@ -83,12 +83,12 @@ def _sections(study: Study, score: str | None, statistic: str) -> Iterator[str]:
 
 
 def write_report(study: Study, path: str | os.PathLike[str], score: str | None, statistic: str) -> None:
+    check_writable(path)
     head = (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(study.problem.name)}: a tdlab study</title><style>{STYLE}</style>"
     )
+    page = "\n".join([head, *_sections(study, score, statistic), "</html>\n"])
     with replacing(path) as draft:
-        draft.write_text(
-            "\n".join([head, *_sections(study, score, statistic), "</html>\n"]), encoding="utf-8"
-        )
+        draft.write_text(page, encoding="utf-8")

@@ -4,29 +4,23 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tdlab.agents.learned import Learned
+from tdlab.plots.plane import axis_names, is_plane, plane_bounds
 from tdlab.plots.style import axes, entitle, text
 from tdlab.problems.spaces import Continuous
 
 POINTS = 60
 
 
-def has_surface(states: object) -> bool:
-    return isinstance(states, Continuous) and len(states) == 2
-
-
 def plot_surface(learned: Learned, ax: Axes | None = None, title: str = "") -> Axes:
     """−v(s), averaged over the runs. On axes that are not three-dimensional it is a contour map."""
     states = learned.problem.observations
-    if not has_surface(states):
+    if not is_plane(states):
         raise ValueError(
             f"a surface needs states of two continuous dimensions, unlike {learned.problem.name}'s"
         )
     assert isinstance(states, Continuous)
-    bounds = getattr(learned.features, "bounds", None) or (None, None)
-    ranges = [pair or own for pair, *own in zip(bounds, states.low, states.high, strict=True)]
-    if not np.isfinite(ranges).all():
-        raise ValueError(f"a surface needs bounds, and {learned.problem.name}'s states have none")
-    x, y = np.meshgrid(*(np.linspace(low, high, POINTS) for low, high in ranges))
+    bounds = plane_bounds(learned.problem, learned.features)
+    x, y = np.meshgrid(*(np.linspace(low, high, POINTS) for low, high in bounds))
     cost = -learned.v(np.column_stack([x.ravel(), y.ravel()])).mean(axis=0).reshape(x.shape)
     drawn = axes(ax, (5.6, 4.6), projection="3d")
     if drawn.name == "3d":
@@ -39,7 +33,7 @@ def plot_surface(learned: Learned, ax: Axes | None = None, title: str = "") -> A
         drawn.figure.colorbar(
             drawn.contourf(x, y, cost, levels=20, cmap="viridis"), ax=drawn, label="Cost to go"
         )
-    names = states.names or ("dimension 0", "dimension 1")
-    drawn.set(xlabel=text(names[0]).capitalize(), ylabel=text(names[1]).capitalize())
+    across, up = (text(name).capitalize() for name in axis_names(states))
+    drawn.set(xlabel=across, ylabel=up)
     entitle(drawn, title)
     return drawn

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -47,7 +48,8 @@ def check(what: str, ours: Any, reference: float, within: float | None, source: 
     """
     found = Check(what, float(ours), reference, within, source)
     _collected.get([]).append(found)
-    print(found)
+    encoding = sys.stdout.encoding or "utf-8"  # Which may have no Greek letters.
+    print(str(found).encode(encoding, "backslashreplace").decode(encoding))
 
 
 @contextlib.contextmanager

@@ -51,13 +51,8 @@ def _seal(document: dict[str, Any], archive: zipfile.ZipFile) -> int:
 
 
 def write(path: PathLike, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
-    try:
-        with replacing(path) as draft, draft.open("wb") as file:
-            _pack(file, {"format": FORMAT, "versions": versions(), **document}, arrays, draft.is_file())
-    except OSError as error:
-        if error.errno is None:
-            raise
-        raise OSError(error.errno, f"cannot write {path}: {error.strerror}") from error
+    with replacing(path) as draft, draft.open("wb") as file:
+        _pack(file, {"format": FORMAT, "versions": versions(), **document}, arrays, draft.is_file())
 
 
 def _pack(file: IO[bytes], document: dict[str, Any], arrays: dict[str, np.ndarray], is_disk: bool) -> None:

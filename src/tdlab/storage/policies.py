@@ -101,10 +101,8 @@ def write_learned(writer: Writer, learned: Any) -> dict[str, Any]:
         features = writer.value(type(learned))
     elif names_code(features) and isinstance(learned.problem.observations, Finite):
         with np.errstate(all="ignore"):
-            features, weights = (
-                writer.value(Table()),
-                weights | {name: learned.evaluate(name) for name in FUNCTIONS if name in weights},
-            )
+            weights = weights | {name: learned.evaluate(name) for name in FUNCTIONS if name in weights}
+        features = writer.value(Table())
     return {"features": features, "weights": writer.named(weights)}
 
 

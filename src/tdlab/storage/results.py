@@ -70,10 +70,8 @@ def write_result(writer: Writer, result: Result, resumable: bool, folder: str = 
 
 
 def read_result(reader: Reader, written: dict[str, Any], agent: Any = None) -> Result:
-    problem, agent = (
-        read_problem(reader, written["problem"]),
-        same_agent(reader.value(written["agent"]), agent),
-    )
+    problem = read_problem(reader, written["problem"])
+    agent = same_agent(reader.value(written["agent"]), agent)
     job = Job(problem, agent, written["seed"], tuple(written["record"]), written["every"])
     result = Result(job, read_outcome(reader, written))
     result.versions = reader.document["versions"]

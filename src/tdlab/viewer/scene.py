@@ -7,6 +7,7 @@ import numpy as np
 from tdlab.planning import truth
 from tdlab.planning.evaluate import evaluate
 from tdlab.planning.solve import solve
+from tdlab.plots.plane import axis_names, plane_bounds
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Continuous, Finite
 from tdlab.values.function import Features
@@ -51,7 +52,7 @@ def scene(problem: Problem) -> dict[str, Any]:
     facts: dict[str, Any] = {"name": problem.name, "gamma": problem.gamma}
     facts["actions"] = _labels(actions) if isinstance(actions, Finite) else None
     if isinstance(states, Continuous):
-        return facts | {"kind": "plane", "axes": states.names or ("dimension 0", "dimension 1")}
+        return facts | {"kind": "plane", "axes": axis_names(states)}
     facts["count"] = len(states)
     if model is not None:
         facts["terminal"] = np.flatnonzero(model.terminal).tolist()
@@ -92,14 +93,7 @@ def exact_values(problem: Problem, policy: Any = None) -> Columns:
 
 def probes(problem: Problem, features: Features, is_fine: bool) -> tuple[dict[str, Any], np.ndarray]:
     """The centres of the plane's pixels, row by row from the bottom. If it can be, each lies within one tile."""
-    states = problem.observations
-    assert isinstance(states, Continuous)
-    given = getattr(features, "bounds", None) or (None, None)
-    bounds = np.array([pair or own for pair, *own in zip(given, states.low, states.high, strict=True)])
-    if not np.isfinite(bounds).all():
-        raise ValueError(
-            f"the page needs bounds, and {problem.name}'s states have none: give the features bounds="
-        )
+    bounds = plane_bounds(problem, features)
     fine = np.broadcast_to(getattr(features, "tiles", 64), 2) * getattr(features, "tilings", 1)
     counts = [int(count) if count <= 128 else 64 for count in fine] if is_fine else [32, 32]
     centres = [

@@ -24,13 +24,8 @@ def draw(runs: int = 1000) -> Figure:
     low, median, high = np.percentile([(ends <= step).sum(axis=1) for step in steps], [2.5, 50, 97.5], axis=1)
     check("episodes by step 8,000: median", median[-1], 160, 5, "simulated")
     check("episodes by step 8,000: the book's run", median[-1], 170, None, "book")
-    check(
-        "% of runs whose greedy policy is optimal",
-        100 * (result.greedy.regrets == 0).mean(),
-        17,
-        6,
-        "simulated",
-    )
+    is_optimal = result.greedy.regrets == 0
+    check("% of runs whose greedy policy is optimal", 100 * is_optimal.mean(), 17, 6, "simulated")
 
     figure, (left, right) = panels(2)
     left.fill_between(steps, low, high, alpha=0.2, linewidth=0)

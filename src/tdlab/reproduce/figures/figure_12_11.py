@@ -25,9 +25,8 @@ def draw(runs: int = 100) -> Figure:
 
     curves = {}
     for trace, name in TRACES.items():
-        alphas = (
-            [0.2, 0.3, 0.4] if trace == "accumulating" else np.arange(2, 19, 2) / 10
-        )  # It diverges beyond.
+        # Accumulating traces diverge beyond 0.4.
+        alphas = [0.2, 0.3, 0.4] if trace == "accumulating" else np.arange(2, 19, 2) / 10
         curves[name] = {alpha: mean_return(trace, alpha) for alpha in alphas}
     for (name, curve), book in zip(curves.items(), [-189, -250, -207, -234], strict=True):
         alpha = 1.4 if 1.4 in curve else 0.4

@@ -21,9 +21,8 @@ def draw(runs: int = 100) -> Figure:
     walk = tdlab.problem("random-walk-19")
 
     def error(agent: tdlab.Agent) -> float:
-        with warnings.catch_warnings(
-            action="ignore"
-        ):  # Accumulating traces diverge if α and λ are both large.
+        # Accumulating traces diverge if α and λ are both large.
+        with warnings.catch_warnings(action="ignore"):
             errors = tdlab.train(walk, agent, episodes=10, runs=runs, every=1).history["value_error"]
         return np.fmin(errors.mean(), 10)  # Off the plot.
 

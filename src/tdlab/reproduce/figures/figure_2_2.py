@@ -14,10 +14,8 @@ def draw(runs: int = 2000) -> Figure:
             "testbed", tdlab.Bandit(epsilon=epsilon), steps=1000, runs=runs, record="optimal"
         )
         label = f"ε = {epsilon}"
-        rewards[label], optimal[label] = (
-            result.rewards.mean(axis=0),
-            100 * result.history["optimal"].mean(axis=0),
-        )
+        rewards[label] = result.rewards.mean(axis=0)
+        optimal[label] = 100 * result.history["optimal"].mean(axis=0)
         check(f"{label}: reward, last 50 steps", rewards[label][-50:].mean(), late_reward, 0.07, "book")
         check(f"{label}: % optimal action, last 50 steps", optimal[label][-50:].mean(), late_share, 8, "book")
 

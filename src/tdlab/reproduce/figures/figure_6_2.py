@@ -22,9 +22,8 @@ def draw(runs: int = 100) -> Figure:
         log = {"state": states, "action": 0 * states, "reward": rewards, "next_state": np.roll(states, -1)}
         log["terminated"] = np.isin(np.arange(1, len(states) + 1), ends)
         v = tdlab.fit(log, method, gamma=1, states=range(5)).v_table
-        return np.sqrt(
-            np.mean((np.nan_to_num(v, nan=0.5) - true) ** 2)
-        )  # A state not yet seen keeps its 0.5.
+        v = np.nan_to_num(v, nan=0.5)  # A state not yet seen keeps its first estimate.
+        return np.sqrt(np.mean((v - true) ** 2))
 
     curves = {}
     for label, method, book in [
