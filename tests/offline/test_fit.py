@@ -9,6 +9,7 @@ import pytest
 from pytest import approx
 
 from tdlab.cli import main
+from tdlab.offline import equations
 from tdlab.offline.fit import fit
 from tdlab.planning.evaluate import evaluate
 from tdlab.values.aggregation import StateAggregation
@@ -91,6 +92,64 @@ def test_least_squares_does_not_take_the_end_of_the_records_for_termination():
     for policy in (None, "random"):
         result = fit([(0, 0, 1, 1, False)], "lstd", gamma=0.5, features=features, policy=policy)
         assert result.v_table == approx([2, 2], abs=1e-4)
+
+
+@pytest.mark.parametrize("method", ["td", "monte-carlo", "lstd"])
+def test_the_end_of_the_records_is_worth_what_is_typical_of_them(method):
+    rows = [("a", 0, -1, "b", False), ("b", 0, -1, "lost", False)]
+    assert fit(rows, method, gamma=0.9).v_table[:2] == approx([-10, -10])
+    assert fit(rows, method, gamma=0.9, unknown_value=0).v_table[:2] == approx([-1.9, -1], abs=1e-4)
+
+
+def corridor():
+    """Staying costs 1 a step. Leaving costs 2, and leads to where the records stop."""
+    x, leaves = np.tile(np.linspace(0, 1, 500), 2), np.arange(1000) >= 500
+    columns = x, np.where(leaves, "leave", "stay"), -1.0 - leaves, x + 30 * leaves, np.zeros(1000)
+    return dict(zip(NAMES, columns, strict=True))
+
+
+@pytest.mark.parametrize("features", [None, lambda x: [x <= 1, x > 1]])
+def test_a_point_beyond_all_features_of_the_data_is_no_free_way_out(features):
+    result = fit(corridor(), "lspi", gamma=0.9, features=features)
+    assert result.policy(0.5) == "stay" and "500 of the rows" in str(result.coverage)
+    assert result.q(0.5) == approx([-10, -2 + 0.9 * -20], rel=0.01)
+    assert fit(corridor(), "lspi", gamma=0.9, features=features, unknown_value=0).policy(0.5) == "leave"
+    # The typical value is -1.5 / 0.1, so v = -1.5 + 0.9 (v - 15) / 2.
+    for policy in (None, "random"):
+        assert fit(corridor(), "lstd", gamma=0.9, features=features, policy=policy).v(0.5) == approx(-15)
+    assert fit(corridor(), "lstd", gamma=0.9, features=features, policy=lambda _: "leave").v(0.5) == approx(
+        -2 + 0.9 * -15, rel=0.001
+    )
+
+
+def drift(rows, dimensions):
+    """A thin log, in which many next states have only some of their tiles in the data."""
+    rng = np.random.default_rng(0)
+    x, action = rng.normal(size=(rows, dimensions)), rng.integers(2, size=rows)
+    after = 0.8 * x + 0.3 * rng.normal(size=x.shape) + 0.3 * (action - 0.5)[:, None]
+    return {"state": x, "action": action, "reward": np.tanh(x[:, 0]), "next_state": after}
+
+
+@pytest.mark.parametrize("method", ["lstd", "lspi"])
+def test_the_edge_of_the_data_neither_ends_episodes_nor_gives_impossible_values(method):
+    log = drift(600, 3)
+    log["reward"] = log["reward"] - 2
+    results = [fit(log | {"reward": log["reward"] - cost}, method, gamma=0.9) for cost in (0, 5)]
+    v, costlier = (np.array([result.v(x) for x in log["next_state"][:100]]) for result in results)
+    assert costlier == approx(v - 50, nan_ok=True) and np.isnan(v).mean() < 0.1
+    assert np.nanmin(v) > -30 and np.nanmax(v) < -10
+
+
+@pytest.mark.parametrize("always_factored", [0, 10**6])
+def test_lspi_weights_solve_the_equations_of_their_own_policy(always_factored, monkeypatch):
+    monkeypatch.setattr(equations, "ALWAYS_FACTORED", always_factored)
+    monkeypatch.setattr(equations, "_ENTRIES", 500)
+    log = drift(400, 1)
+    result = fit(log, "lspi", gamma=0.8, features=TileCoding(tilings=4, tiles=3))
+    q = np.array([result.q(x)[a] for x, a in zip(log["state"], log["action"], strict=True)])
+    errors = log["reward"] + 0.8 * np.array([result.v(x) for x in log["next_state"]]) - q
+    pull = result.policy.encode(log["state"]).T @ (np.eye(2)[log["action"]] * errors[:, None])
+    assert pull == approx(result.weights - log["reward"].mean() / 0.2 / 4, abs=1e-5)
 
 
 def test_min_count():
@@ -223,6 +282,7 @@ def test_lspi_steers_to_the_middle_and_keeps_to_its_data():
         ({"state": [0], "action": [0], "reward": [0], "next_state": [1]}, {}, "column 'terminated'"),
         ([(0, 0, 1, 0, False)], {"method": "lstd", "gamma": 1}, "unbounded"),
         ({"state": [0], "action": [0], "reward": [0], "next_state": [1]}, {"method": "lspi"}, "'terminated'"),
+        ([(0.5, 0, 1, 0.5, False), (0.7, 0, 1, 0.5, False)], {"method": "lstd", "gamma": 1}, "unbounded"),
         ([(0.5, 0, 1, 0.7, False)], {"method": "lspi", "features": MLP()}, "linear features"),
         (COSTS, {"states": ["a", "b"]}, "'home'.*given states"),
         (COSTS, {"method": "montecarlo"}, "did you mean 'monte-carlo'"),

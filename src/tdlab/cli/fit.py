@@ -25,7 +25,7 @@ def command(
         str | None, Option(help="The policy to value: 'random', or a CSV file of state, action, probability.")
     ] = None,
     min_count: Annotated[int | None, Option(help="Avoid actions with fewer rows than this.")] = None,
-    unknown_value: Annotated[float | None, Option(help="The worth of a state that no row leaves.")] = None,
+    unknown_value: Annotated[float | None, Option(help="The worth of a state beyond the data.")] = None,
     csv: Annotated[Path | None, Option(help="Write each state's action and value to this file.")] = None,
     save: Annotated[Path | None, Option(help="Keep the policy in this file, for tdlab.load.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False,

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from tdlab.offline.log import Log
 from tdlab.offline.results import Coverage, Fit, LoggedPolicy
-from tdlab.offline.returns import returns_to_go
 from tdlab.offline.target import target_table
 from tdlab.planning.evaluate import evaluate
 from tdlab.planning.solve import solve
@@ -27,55 +26,25 @@ def best_policy(log: Log, gamma: float, min_count: int = 1, unknown_value: float
     model = _one_step_model(log, gamma, unknown_value, rows)
     solution = solve(model)
     table = solution.policy.table * allowed
-    coverage = Coverage.of(log, table, *_dead_end_note(log, unknown_value))
+    coverage = Coverage.of(log, table, *log.dead_end_note(log.dead_ends, unknown_value))
     q = np.where(allowed, solution.q_table, -np.inf)
     return tabular_fit("model", log, gamma, table, coverage, solution.v_table, q, model=model)
 
 
-def batch_td(log: Log, gamma: float, policy: Any = None, unknown_value: float = 0.0) -> Fit:
+def batch_td(log: Log, gamma: float, policy: Any = None, unknown_value: float | None = None) -> Fit:
     """The values at which batch TD(0) settles: those of the empirical model (Sutton & Barto, Section 6.3)."""
     log.require_repeats()
+    if unknown_value is None:
+        unknown_value = log.typical_value(gamma)
     table = log.behaviour() if policy is None else target_table(policy, log)
-    assert isinstance(log.states, Finite)
-    for s, a in np.argwhere((table > 0) & (log.counts == 0))[:1]:
-        raise ValueError(
-            f"policy takes action {log.actions.labels[a]!r} in state {log.states.labels[s]!r}, "
-            "which no row of the data does: its value cannot be known"
-        )
+    log.refuse_choices((table > 0) & (log.counts == 0), "which no row of the data does")
     model = _one_step_model(log, gamma, unknown_value)
     values = evaluate(model, table)
-    coverage = Coverage.of(log, None if policy is None else table, *_dead_end_note(log, unknown_value))
+    coverage = Coverage.of(
+        log, None if policy is None else table, *log.dead_end_note(log.dead_ends, unknown_value)
+    )
     q = np.where(log.counts > 0, values.q_table, np.nan)
     return tabular_fit("td", log, gamma, table, coverage, values.v_table, q, model=model)
-
-
-def batch_monte_carlo(log: Log, gamma: float, unknown_value: float = 0.0) -> Fit:
-    """The mean return after every visit. An episode that is cut goes on with the value of its last state."""
-    log.require_repeats()
-    episodes, table = log.episodes(), log.behaviour()
-    order = episodes.order
-    G, steps = returns_to_go(log.r[order], episodes.last, gamma)
-    final = order[np.arange(len(order)) + steps - 1]
-    rest = np.where(log.terminated[final], 0.0, gamma**steps)
-    G += rest * log.dead_ends[final] * unknown_value
-    rest *= ~log.dead_ends[final]
-    pairs, counts = log.pairs[order], log.counts
-    with np.errstate(invalid="ignore"):
-        q = np.bincount(pairs, G, counts.size).reshape(counts.shape) / counts
-    v = np.nansum(table * q, axis=1)
-    if rest.any():
-        # Each visit goes on to its episode's last state with the chance γ^steps, and otherwise ends.
-        cut = rest > 0
-        ending = np.bincount(pairs, 1 - rest, counts.size)
-        tried = np.flatnonzero(ending)
-        pairs = np.concatenate([pairs[cut], tried])
-        there = np.concatenate([log.s_next[final[cut]], tried // len(log.actions)])
-        ends = np.arange(len(pairs)) >= cut.sum()
-        weights = np.concatenate([rest[cut], ending[tried]])
-        values = evaluate(_frequencies(log, pairs, there, ends, q.ravel()[pairs], 1.0, weights), table)
-        v, q = values.v_table, np.where(counts > 0, values.q_table, np.nan)
-    coverage = Coverage.of(log, None, *_dead_end_note(log, unknown_value))
-    return tabular_fit("monte-carlo", log, gamma, table, coverage, v, q)
 
 
 def tabular_fit(
@@ -100,10 +69,10 @@ def tabular_fit(
 def _one_step_model(log: Log, gamma: float, unknown_value: float, rows: Any = np.s_[:]) -> MDP:
     r = log.r + gamma * unknown_value * log.dead_ends
     ends = log.terminated | log.dead_ends
-    return _frequencies(log, log.pairs[rows], log.s_next[rows], ends[rows], r[rows], gamma)
+    return frequency_model(log, log.pairs[rows], log.s_next[rows], ends[rows], r[rows], gamma)
 
 
-def _frequencies(
+def frequency_model(
     log: Log,
     pairs: NDArray[np.int64],
     s_next: NDArray[np.integer],
@@ -136,7 +105,3 @@ def _frequencies(
         start=visits / visits.sum(),
         name=f"the model of {log.table.name}",
     )
-
-
-def _dead_end_note(log: Log, unknown_value: float) -> list[str]:
-    return log.dead_end_note(log.dead_ends, f"{unknown_value:.6g} (unknown_value)")

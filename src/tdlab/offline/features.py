@@ -1,6 +1,7 @@
 """Feature matrices for the states of a log."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ from scipy import sparse
 
 from tdlab.offline.log import Log
 from tdlab.problems.problem import Problem
-from tdlab.problems.spaces import Continuous, Finite, Space
+from tdlab.problems.rows import index_type
+from tdlab.problems.spaces import Finite
+from tdlab.tables.distinct import distinct_rows
 from tdlab.task import Task
 from tdlab.values.binary import BinaryEncoder
 from tdlab.values.coordinates import CoordinateFeatures
@@ -20,14 +23,34 @@ from tdlab.values.tiles import TileCoding
 Matrix = Any  # A NumPy array or a SciPy CSR array, with a row for each state.
 
 
-def of_states(features: Any, log: Log) -> Matrix:
+def encode_log(log: Log, features: Any, merge: bool) -> tuple[Log, Matrix, "PointFeatures | None"]:
+    """The log, x(s) for each of its states, and the function that gives it for other points, if there are any.
+
+    With `merge`, points in the same tiles become one state, of which there are often far fewer than rows.
+    """
+    if log.points is None:
+        return log, _of_states(features, log), None
+    features = TileCoding() if features is None else features
+    if not (isinstance(features, CoordinateFeatures) or callable(features)):
+        raise TypeError(
+            f"for continuous states, features must be like TileCoding(), or a function, not {features!r:.60}"
+        )
+    encode = PointFeatures(features, _problem(log))
+    X = encode(log.points)
+    if merge and sparse.issparse(X):
+        cell, first = distinct_rows(X.indices.reshape(len(log.points), -1))
+        log, X = replace(log, s=cell[log.s], s_next=cell[log.s_next], points=log.points[first]), X[first]
+    return log, X, encode
+
+
+def _of_states(features: Any, log: Log) -> Matrix:
     """x(s) for every state of a finite log. By default, one feature for each."""
     assert isinstance(log.states, Finite)
     S = len(log.states)
     if features is None:
         return sparse.eye_array(S, format="csr")
     if isinstance(features, CoordinateFeatures):
-        encoder = _linear_encoder(features, _problem(log, log.states))
+        encoder = _linear_encoder(features, _problem(log))
         return _matrix(encoder, encoder.rows)
     if callable(features):
         return _call(features, log.states.labels)
@@ -38,16 +61,6 @@ def of_states(features: Any, log: Log) -> Matrix:
             f"not {np.shape(features) or features!r}"
         )
     return _checked(sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features))
-
-
-def of_points(features: Any, log: Log, space: Continuous) -> Callable[[NDArray[np.float64]], Matrix]:
-    """The function that gives x(s) for rows of points. By default, tile coding over the log's range."""
-    features = TileCoding() if features is None else features
-    if not (isinstance(features, CoordinateFeatures) or callable(features)):
-        raise TypeError(
-            f"for continuous states, features must be like TileCoding(), or a function, not {features!r:.60}"
-        )
-    return PointFeatures(features, _problem(log, space))
 
 
 class PointFeatures:
@@ -63,8 +76,8 @@ class PointFeatures:
         return _matrix(self._encoder, encode_all(self._encoder, points))
 
 
-def _problem(log: Log, states: Space) -> Problem:
-    return Problem(log.table.name, states, log.actions, 1.0, None)  # type: ignore[arg-type]
+def _problem(log: Log) -> Problem:
+    return Problem(log.table.name, log.states, log.actions, 1.0, None)  # type: ignore[arg-type]
 
 
 def _linear_encoder(features: CoordinateFeatures, problem: Problem) -> Any:
@@ -77,8 +90,11 @@ def _linear_encoder(features: CoordinateFeatures, problem: Problem) -> Any:
 def _matrix(encoder: Any, rows: np.ndarray) -> Matrix:
     if not isinstance(encoder, BinaryEncoder):
         return rows
-    pointers = np.arange(0, rows.size + 1, rows.shape[1])
-    return sparse.csr_array((np.ones(rows.size), rows.ravel(), pointers), (len(rows), encoder.size))
+    index = index_type(rows.size)
+    pointers = np.arange(0, rows.size + 1, rows.shape[1], dtype=index)
+    return sparse.csr_array(
+        (np.ones(rows.size), rows.astype(index).ravel(), pointers), (len(rows), encoder.size)
+    )
 
 
 def _call(function: Callable[[Any], Any], states: Any) -> Matrix:

@@ -1,23 +1,22 @@
 """`tdlab.fit`: from logged transitions to values and a policy."""
 
 import inspect
-from collections.abc import Callable, Sequence
+import pkgutil
+from collections.abc import Sequence
 from typing import Any
 
 from tdlab import checks
-from tdlab.offline.empirical import batch_monte_carlo, batch_td, best_policy
-from tdlab.offline.importance import importance_sampling
-from tdlab.offline.least_squares import lspi, lstd
 from tdlab.offline.log import COLUMNS, read_log
 from tdlab.offline.results import Fit
 
-METHODS: dict[str, Callable[..., Fit]] = {
-    "model": best_policy,
-    "td": batch_td,
-    "monte-carlo": batch_monte_carlo,
-    "importance-sampling": importance_sampling,
-    "lstd": lstd,
-    "lspi": lspi,
+# Each method's function, which is imported only if it is chosen, and its options.
+METHODS = {
+    "model": ("empirical:best_policy", ["min_count", "unknown_value"]),
+    "td": ("empirical:batch_td", ["policy", "unknown_value"]),
+    "monte-carlo": ("monte_carlo:batch_monte_carlo", ["unknown_value"]),
+    "importance-sampling": ("importance:importance_sampling", ["policy", "weighted", "confidence"]),
+    "lstd": ("least_squares:lstd", ["policy", "features", "ridge", "unknown_value"]),
+    "lspi": ("least_squares:lspi", ["features", "ridge", "unknown_value"]),
 }
 
 
@@ -47,7 +46,8 @@ def fit(
     "td", "lstd" and "importance-sampling" value that policy. "lstd" and "lspi" generalise over `features`.
 
     `states` and `actions` fix the labels and their order. `min_count` rules out actions with fewer rows,
-    where a state has others. `unknown_value` is the worth of a state that the log enters but never leaves.
+    where a state has others. `unknown_value` is the worth of a state that the log enters but never leaves,
+    and to which no features reach. `ridge` draws the weights of features towards the log's typical value.
     """
     method, gamma = checks.one_of("method", method, METHODS), checks.number("gamma", gamma, 0, 1)
     for name in columns:
@@ -72,12 +72,10 @@ def fit(
     if confidence == 1:
         raise ValueError("confidence must be below 1, such as 0.95")
     options = {name: value for name, value in given.items() if value is not None}
+    function, accepted = METHODS[method]
     for name in options:
-        if method not in (users := _methods_with(name)):
-            raise ValueError(f"the method {method!r} takes no {name}: choose {' or '.join(map(repr, users))}")
-    log = read_log(columns or data, states, actions, generalises=method in _methods_with("features"))
-    return METHODS[method](log, gamma, **options)
-
-
-def _methods_with(option: str) -> list[str]:
-    return [name for name, method in METHODS.items() if option in inspect.signature(method).parameters]
+        if name not in accepted:
+            users = " or ".join(repr(other) for other, (_, takes) in METHODS.items() if name in takes)
+            raise ValueError(f"the method {method!r} takes no {name}: choose {users}")
+    log = read_log(columns or data, states, actions, generalises="features" in accepted)
+    return pkgutil.resolve_name(f"tdlab.offline.{function}")(log, gamma, **options)

@@ -9,10 +9,9 @@ from scipy.special import stdtrit
 
 from tdlab.offline.empirical import tabular_fit
 from tdlab.offline.log import Log
+from tdlab.offline.monte_carlo import returns_to_go
 from tdlab.offline.results import Coverage, Estimate, Fit
-from tdlab.offline.returns import returns_to_go
 from tdlab.offline.target import target_table
-from tdlab.problems.spaces import Finite
 
 
 def importance_sampling(
@@ -57,16 +56,11 @@ def importance_sampling(
 
 def _check_support(log: Log, table: NDArray[np.float64], b: NDArray[np.float64]) -> None:
     """Refuse an action for which the logged probabilities of the others leave no room."""
-    assert isinstance(log.states, Finite)
     counts = log.counts
     lowest = np.where(counts > 0, 1.0, 0.0).ravel()
     np.minimum.at(lowest, log.pairs, b)
     full = lowest.reshape(counts.shape).sum(axis=1, keepdims=True) > 1 - 1e-6
-    for s, a in np.argwhere((table > 0) & (counts == 0) & full)[:1]:
-        raise ValueError(
-            f"policy takes action {log.actions.labels[a]!r} in state {log.states.labels[s]!r}, "
-            "which the logged behaviour never does: its value cannot be known"
-        )
+    log.refuse_choices((table > 0) & (counts == 0) & full, "which the logged behaviour never does")
 
 
 def _means(

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab import checks
-from tdlab.problems.spaces import Continuous, Finite, Space
+from tdlab.problems.model_csv import checked_next_states
+from tdlab.problems.spaces import Continuous, Finite, Space, as_label
 from tdlab.tables.arrays import ArrayTable
 from tdlab.tables.header import Columns
 from tdlab.tables.read import read_table
@@ -72,6 +73,11 @@ class Log:
         """The rows that lead, without terminating, to a state that no row leaves."""
         return ~self.terminated & ~self.visited[self.s_next]
 
+    @cached_property
+    def arrivals(self) -> NDArray[np.int64]:
+        """How many rows go on to each state."""
+        return np.bincount(self.s_next[~self.terminated], minlength=self.shape[0])
+
     def final_states(self) -> NDArray[np.bool_]:
         """The states that only ever end an episode."""
         final = np.zeros(self.shape[0], bool)
@@ -96,19 +102,39 @@ class Log:
             )
             self.table.refuse(dead_ends, "next_state", need)
 
+    def refuse_choices(self, bad: NDArray[np.bool_], reason: str) -> None:
+        """Refuse a policy for the first pair of state and action that is `bad`."""
+        if bad.any():
+            s, a = np.argwhere(bad)[0]
+            raise ValueError(
+                f"policy takes action {self.actions.labels[a]!r} in state {self.label(s)!r}, {reason}: "
+                "its value cannot be known"
+            )
+
     def worst_value(self, gamma: float) -> float:
         """A lower bound (at γ=1, on paths without loops), so that no policy is drawn to where the log stops."""
         return min(0.0, self.r.min()) * (1 / (1 - gamma) if gamma < 1 else self.shape[0])
 
-    def dead_end_note(self, dead_ends: NDArray[np.bool_], worth: str) -> list[str]:
+    def typical_value(self, gamma: float) -> float:
+        """The value that batch TD(0) finds if it cannot tell the states apart, and 0 if there is none."""
+        lost = len(self.r) - gamma * np.count_nonzero(~self.terminated)
+        return float(self.r.sum() / lost) if lost else 0.0
+
+    def dead_end_note(self, dead_ends: NDArray[np.bool_], worth: float) -> list[str]:
         if not dead_ends.any():
             return []
-        assert isinstance(self.states, Finite)
-        example = self.states.labels[self.s_next[dead_ends.argmax()]]
         return [
-            f"{dead_ends.sum():,} of the rows lead, without terminating, to a state that no row leaves, "
-            f"such as {example!r}. Such a state counts as worth {worth}."
+            f"{dead_ends.sum():,} of the rows lead, without terminating, to a state whose value the data does not "
+            f"show, such as {self.label(self.s_next[dead_ends.argmax()])!r}. "
+            f"Such a state counts as worth {worth:.6g} (unknown_value)."
         ]
+
+    def label(self, s: int) -> Any:
+        """A state as its user knows it."""
+        if isinstance(self.states, Finite):
+            return self.states.labels[s]
+        assert self.points is not None
+        return as_label(self.points[s].squeeze())
 
     def behaviour(self) -> NDArray[np.float64]:
         """How often the log takes each action in each state."""
@@ -156,9 +182,8 @@ def read_log(
         return Log(table, space, action_space, s, a, r, s + len(table), terminated, points)
 
     state_space, (s, s_next) = _labelled(table, states, "state", "next_state")
-    table.refuse(s < 0, "state", "given in every row")
-    table.refuse((s_next < 0) & ~terminated, "next_state", "given unless the row is terminated")
-    return Log(table, state_space, action_space, s, a, r, np.where(s_next < 0, s, s_next), terminated)
+    s_next = checked_next_states(table, s, s_next, terminated)
+    return Log(table, state_space, action_space, s, a, r, s_next, terminated)
 
 
 def _labelled(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tdlab import checks
 from tdlab.problems.mdp import MDP
@@ -17,6 +18,7 @@ from tdlab.tables.header import Columns
 from tdlab.tables.labels import from_cell
 from tdlab.tables.numbers import decimal_mark, parse_number
 from tdlab.tables.read import read_table
+from tdlab.tables.table import Indices, Table
 
 COLUMNS = Columns(("state", "action", "next_state", "probability", "reward"), ("terminated",))
 GAMMA = 0.99
@@ -35,10 +37,8 @@ def read_model(path: str | os.PathLike[str], *, gamma: float | None = None, star
     states, (s, s_next) = table.labels("state", "next_state")
     actions, (a,) = table.labels("action")
     ends = table.flags("terminated")
-    table.refuse(s < 0, "state", "given in every row")
+    s_next = checked_next_states(table, s, s_next, ends)
     table.refuse(a < 0, "action", "given in every row")
-    table.refuse((s_next < 0) & ~ends, "next_state", "given unless the row is terminated")
-    s_next = np.where(s_next < 0, s, s_next)
     p, r = table.numbers("probability"), table.numbers("reward")
     table.refuse((p < 0) | (p > 1 + 1e-6), "probability", "from 0 to 1, or a percentage such as 25%")
 
@@ -72,6 +72,14 @@ def read_model(path: str | os.PathLike[str], *, gamma: float | None = None, star
         name=Path(path).name,
         lines=table.lines,
     )
+
+
+def checked_next_states(table: Table, s: Indices, s_next: Indices, ends: NDArray[np.bool_]) -> Indices:
+    """Only a row that terminates may leave out its next state, which is then its own."""
+    table.refuse(s < 0, "state", "given in every row")
+    missing = s_next < 0
+    table.refuse(missing & ~ends, "next_state", "given unless the row is terminated")
+    return np.where(missing, s, s_next) if missing.any() else s_next
 
 
 def _settings(table: TextTable) -> dict[str, Any]:

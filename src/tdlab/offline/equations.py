@@ -1,0 +1,135 @@
+"""The equations of least-squares TD for action values: Σ x(s, a) [x(s, a) − γ x(s', a')]ᵀ w = Σ r x(s, a).
+
+x(s, a) is x(s) in the block of action a. Only the weights that some row activates are unknowns.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.linalg import gcrotmk, splu
+
+from tdlab.offline.features import Matrix
+from tdlab.offline.log import Log
+from tdlab.threads import plain_blas
+
+Floats = NDArray[np.float64]
+MAX_UNKNOWNS = 50_000
+ALWAYS_FACTORED = 2500  # Unknowns.
+_ENTRIES = 2**24  # Of the next states' features that are held at once.
+
+
+class Equations:
+    """`X` has x(s) for each state of the log. Until `follow` is called, no action a' is taken."""
+
+    def __init__(self, log: Log, gamma: float, X: Matrix, ridge: float) -> None:
+        self.log, self.gamma = log, gamma
+        # support[i, a]: whether feature i is active in any row that takes action a.
+        self.support = abs(X).T @ (log.counts * 1.0) > 0
+        if not 0 < self.support.sum() <= MAX_UNKNOWNS:
+            raise ValueError(
+                f"the data gives these features {self.support.sum():,} weights, and least squares takes 1 to "
+                f"{MAX_UNKNOWNS:,}: use fewer tiles, or the method 'model' for finitely many states"
+            )
+        used = self.support.any(axis=1)
+        self.X = X if used.all() else X[:, np.flatnonzero(used)]
+        self.unknowns = np.flatnonzero(self.support[used].T)
+
+        # The weights that the data leaves open stay where all values are typical of the log. At zero, the
+        # edge of the data would pass for the end of an episode.
+        self.prior = log.typical_value(gamma) * _unit_weight(X)
+        self.prior_values = self.prior * X.sum(axis=1)
+
+        S, A = log.shape
+        on = ~log.terminated
+        # moves[a][s, s']: how many rows go on from s to s' by action a.
+        moves = sparse.csr_array((np.ones(on.sum()), (log.pairs[on], log.s_next[on])), (S * A, S))
+        self.moves = [moves[a::A].tocsc() for a in range(A)]
+        self.policy = np.zeros(log.shape)
+        squares = []
+        for counts in log.counts.T:
+            x = self.X[states := np.flatnonzero(counts)]
+            squares.append(_products(x, sparse.diags_array(counts[states] * 1.0) @ x))
+        # In proportion to the features' own scale, so that their units do not matter.
+        sizes = abs(self.X).max(axis=0)
+        ridge *= np.median(sizes.toarray() if sparse.issparse(sizes) else sizes) ** 2
+        self.matrix = self._trimmed(sparse.block_diag(squares)) + ridge * sparse.eye_array(len(self.unknowns))
+        self._diagonal = self.matrix.diagonal()
+        self._guess = np.zeros(len(self.unknowns)) if len(self.unknowns) > ALWAYS_FACTORED else None
+
+    def follow(self, policy: Floats) -> None:
+        """Draw a' from `policy`. The work is in proportion to the states in which it differs from the last."""
+        change = (policy - self.policy) * self.log.arrivals[:, None].astype(bool)
+        changed = np.flatnonzero(change.any(axis=1))
+        width = self.X.size // self.X.shape[0] * policy.shape[1] + 1
+        for first in range(0, len(changed), step := _ENTRIES // width + 1):
+            states = changed[first : first + step]
+            there, blocks = _by_action(self.X[states], change[states]), []
+            for moves in self.moves:
+                arriving = moves[:, states].tocsr()
+                sources = np.flatnonzero(np.diff(arriving.indptr))
+                blocks.append(_products(self.X[sources], arriving[sources] @ there))
+            self.matrix = self.matrix - self.gamma * self._trimmed(sparse.vstack(blocks))
+        self.policy = policy
+
+    def solve(self, otherwise: float | Floats) -> Floats:
+        """The weights, as (features, actions). Where the policy takes no action, s' is worth `otherwise`."""
+        log, acts = self.log, self.policy.sum(axis=1)
+        after = acts * self.prior_values + (1 - acts) * otherwise
+        errors = log.r + self.gamma * ~log.terminated * after[log.s_next] - self.prior_values[log.s]
+        b = self.X.T @ np.bincount(log.pairs, errors, log.counts.size).reshape(log.shape)
+        weights = np.full(self.support.shape, self.prior)
+        weights.T[self.support.T] += self._solved(b.T.ravel()[self.unknowns])
+        return weights
+
+    def _trimmed(self, matrix: Matrix) -> Matrix:
+        """Only the rows and columns of the unknowns, with the narrow indices that make products quick."""
+        matrix = matrix.tocsr()[self.unknowns][:, self.unknowns]
+        matrix.indices, matrix.indptr = sparse.safely_cast_index_arrays(matrix)
+        matrix.sort_indices()
+        return matrix
+
+    def _solved(self, b: Floats) -> Floats:
+        """Factors of a large system fill in, unless its states have few neighbours. Then Krylov steps stall instead."""
+        A = self.matrix
+        if self._guess is not None:
+            scaling = sparse.diags_array(1 / self._diagonal)
+            with plain_blas():
+                w, stalled = gcrotmk(A, b, self._guess, rtol=1e-8, m=40, maxiter=60, M=scaling)
+            self._guess = None if stalled else w
+            if not stalled:
+                return w
+        try:
+            if A.nnz > 0.25 * len(b) ** 2:
+                w = np.linalg.solve(A.toarray(), b)
+            else:
+                w = splu(A.tocsc(), diag_pivot_thresh=0.01).solve(b)
+        except (np.linalg.LinAlgError, RuntimeError):
+            w = np.full(len(b), np.nan)
+        if not np.isfinite(w).all():
+            raise ValueError("the least-squares equations have no solution: raise ridge, or lower gamma")
+        return w
+
+
+def _products(left: Matrix, right: Matrix) -> Matrix:
+    """The sum of the outer products of their rows."""
+    with plain_blas(not sparse.issparse(left) and left.shape[1] < 256):
+        return sparse.csr_array(left.T @ right)
+
+
+def _unit_weight(X: Matrix) -> float:
+    """The weight that, given to every feature, brings the values nearest to 1. Features of both signs have none."""
+    sums = X.sum(axis=1)
+    return float(sums.sum() / (sums @ sums)) if X.min() >= 0 else 0.0
+
+
+def _by_action(X: Matrix, chances: Floats) -> Matrix:
+    """Σₐ chances[s, a] x(s, a) for each row x(s) of X."""
+    if not sparse.issparse(X):
+        return (chances[:, :, None] * X[:, None, :]).reshape(len(X), -1)
+    (count, size), (states, actions) = X.shape, np.nonzero(chances)
+    rows = X[states]
+    lengths = np.diff(rows.indptr)
+    entries = rows.data * chances[states, actions].repeat(lengths)
+    columns = rows.indices + (size * actions).repeat(lengths)
+    pointers = rows.indptr[np.searchsorted(states, np.arange(count + 1))]
+    return sparse.csr_array((entries, columns, pointers), (count, size * chances.shape[1]))
