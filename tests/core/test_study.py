@@ -164,3 +164,12 @@ def test_the_report_is_self_contained_and_keeps_labels_as_text(cliff, sweep, tmp
 def test_states_of_two_numbers_are_a_map():
     cells = tdlab.solve("car-rental").plot().images[0].get_array()
     assert [cells[0, 0], cells[20, 20]] == pytest.approx([421.414, 636.990], abs=1e-3)
+
+
+def test_a_sweeps_policies_score_as_they_do_alone():
+    agents = tdlab.grid(tdlab.Sarsa, alpha=[0.1, 0.5, 0.9, 5.0])
+    with pytest.warns(RuntimeWarning):
+        together, alone = (tdlab.compare("cliff", agents, episodes=100, runs=5) for _ in range(2))
+    together.table()
+    for ours, theirs in zip(together.results, alone.results, strict=True):
+        np.testing.assert_equal(vars(ours.greedy), vars(theirs.greedy))

@@ -59,6 +59,7 @@ def as_study(saved: Any) -> Any:
     from tdlab.experiments.execution import Execution
     from tdlab.experiments.repeating import repeating_call
     from tdlab.experiments.scores import Scores
+    from tdlab.experiments.summary import score_together
 
     study = saved
     if isinstance(saved, tdlab.Result):
@@ -70,6 +71,7 @@ def as_study(saved: Any) -> Any:
         given |= {"record": list(saved.job.record) or None, "every": saved.job.every}
         command = repeating_call(saved.problem, [saved.agent], given)
         study = tdlab.Study([saved], [repr(saved.agent)], Execution(), command)
+    score_together(study.results)
     for result in study.results:
         try:
             result.has_policy and result.greedy  # noqa: B018

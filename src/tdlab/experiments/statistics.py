@@ -29,7 +29,7 @@ def _trimmed(count: int, statistic: str) -> int:
 def statistic_of(samples: np.ndarray, statistic: str) -> Any:
     if cut := _trimmed(len(samples), checks.one_of("statistic", statistic, STATISTICS)):
         ordered = np.sort(samples, axis=0)
-        return np.where(np.isnan(ordered[-1]), np.nan, ordered[cut:-cut].mean(axis=0))[()]
+        samples = np.where(np.isnan(ordered[-1]), np.nan, ordered[cut:-cut])
     return samples.sum(axis=0) / len(samples)
 
 

@@ -23,6 +23,7 @@ from tdlab.experiments.summary import (
     number,
     run_scores,
     score_name,
+    score_together,
     summarise,
 )
 from tdlab.settings import shown
@@ -95,6 +96,7 @@ class Study:
     def _table(self, results: dict[int, Result], score: str | None, statistic: str, bootstrap: bool) -> Table:
         score = score or default_score(self.results)
         names = dict.fromkeys(name for settings in self.swept.values() for name in settings)
+        score_together(results.values())
         rows = []
         for place, result in results.items():
             settings = {name: _plain(_setting(result.agent, name)) for name in names}
@@ -105,6 +107,8 @@ class Study:
 
     def _winners(self, score: str | None) -> dict[int, Result]:
         score = score or default_score(self.results)
+        if score == "greedy":
+            score_together(self.results)
 
         def rank(place: int) -> tuple[int, float]:
             # The survivors of a setting that fails are no fair sample, so failing less comes first.
@@ -194,6 +198,7 @@ class Study:
 
     def notes(self) -> list[str]:
         """What a reader of the table needs to know."""
+        score_together(self.results)
         quantity = "reward per step" if self.problem.time_limit is None else "return"
         baselines = {"optimal": self.optimal_return, "random": self.random_return}
         about = "about " * (self.optimal_return is None)  # Then the random policy was sampled.

@@ -2,15 +2,15 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tdlab import checks
 from tdlab.experiments.result import Result
-from tdlab.experiments.scores import rewards_only_speed
-from tdlab.experiments.statistics import interval
+from tdlab.experiments.scores import exact_scores, rewards_only_speed
+from tdlab.experiments.statistics import interval, statistic_of
 
 SCORES = ("mean", "final", "greedy", "length", "value_error")
 LOWER_IS_BETTER = ("length", "value_error")
@@ -41,39 +41,52 @@ def run_scores(result: Result, score: str) -> np.ndarray:
     return np.where(result.finished & ~result.diverged, scores, np.nan)
 
 
-def _of_known(reduce: Callable[[np.ndarray], Any], values: np.ndarray) -> float:
+def score_together(results: Iterable[Result]) -> None:
+    """Give results their `greedy` in one go, where it is exact: one by one, a sweep's take ten times as long."""
+    waiting = [
+        result
+        for result in results
+        if "greedy" not in vars(result) and result.keep == "all" and result.has_policy
+        if not (result.interrupted or result.diverged.any() or result.outcome.group("greedy"))
+    ]
+    if len(waiting) > 1:
+        for result, scores in zip(waiting, exact_scores([result.learned for result in waiting]), strict=True):
+            if scores is not None:
+                result.greedy = scores
+
+
+def _of_known(statistic: str, values: np.ndarray) -> float:
     known = values[~np.isnan(values)]
-    return float(reduce(known)) if len(known) else math.nan
+    return float(statistic_of(known, statistic)) if len(known) else math.nan
 
 
 def summarise(result: Result, score: str, statistic: str, bootstrap: bool) -> dict[str, Any]:
     scores = run_scores(result, score)
-    estimate, low, high = map(float, interval(scores[~np.isnan(scores)], statistic, bootstrap))
+    is_scored = ~np.isnan(scores)
+    estimate, low, high = map(float, interval(scores[is_scored], statistic, bootstrap))
+    greedy = result.greedy if result.has_policy else None
 
-    def of_greedy(reduce: Callable[[np.ndarray], Any], name: str) -> float:
-        return (
-            _of_known(reduce, getattr(result.greedy, name)[result.finished])
-            if result.has_policy
-            else math.nan
-        )
+    def of_greedy(statistic: str, name: str) -> float:
+        return _of_known(statistic, getattr(greedy, name)[result.finished]) if greedy else math.nan
 
-    final = run_scores(result, "final")
     if score == "length":
-        final = np.where(np.isnan(scores), np.nan, result.online["final_length"])
+        final = result.online["final_length"][is_scored]
     elif score == "value_error":
         errors = result.history[score]
-        final = np.where(np.isnan(scores), np.nan, errors[:, errors.shape[1] * 9 // 10 :].mean(axis=1))
+        final = errors[is_scored, errors.shape[1] * 9 // 10 :].mean(axis=1)
+    else:
+        final = run_scores(result, "final")
     return {
         "runs": result.runs,
-        "diverged": int(result.diverged.sum()),
-        "unscored": int(np.count_nonzero(np.isnan(scores) & ~result.diverged)),
+        "diverged": int(np.count_nonzero(result.diverged)),
+        "unscored": int(np.count_nonzero(~(is_scored | result.diverged))),
         "score": estimate,
         "low": low,
         "high": high,
-        "final": _of_known(np.mean, final),
-        "greedy_median": of_greedy(np.median, "returns"),
-        "greedy_finishes": of_greedy(np.mean, "finishes"),
-        "greedy_regret": of_greedy(np.median, "regrets"),
+        "final": _of_known("mean", final),
+        "greedy_median": of_greedy("median", "returns"),
+        "greedy_finishes": of_greedy("mean", "finishes"),
+        "greedy_regret": of_greedy("median", "regrets"),
         "cut": result.cut,
         "steps_per_second": result.steps / result.seconds if result.seconds else math.nan,
     }

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from tdlab import checks
 from tdlab.experiments.statistics import interval
 from tdlab.experiments.study import Study
-from tdlab.experiments.summary import LOWER_IS_BETTER, default_score, run_scores, score_name
+from tdlab.experiments.summary import LOWER_IS_BETTER, default_score, run_scores, score_name, score_together
 from tdlab.plots.style import axes, line_style, text, tidy
 from tdlab.settings import shown
 
@@ -41,6 +41,8 @@ def plot_sensitivity(
     if not (names := swept_names(study)):
         raise ValueError("no setting varies in this study: pass tdlab.grid(...) to compare")
     x, score = checks.one_of("x", x or names[0], names), score or default_score(study.results)
+    if score == "greedy":
+        score_together(study.results)
     sign = -1 if score in LOWER_IS_BETTER else 1
     lines = _lines(study, x, merged=False)
     if is_merged := len(lines) > MOST_LINES:
