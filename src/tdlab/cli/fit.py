@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from tdlab.cli.outputs import print_json, refuse_overwriting
+from tdlab.cli.options import AsJson, file_option
+from tdlab.cli.outputs import SHOWN_ROWS, print_columns, print_json, refuse_overwriting
 
 if TYPE_CHECKING:
     from tdlab.offline.results import Fit
-
-SHOWN_STATES = 40
 
 
 def command(
@@ -26,9 +25,9 @@ def command(
     ] = None,
     min_count: Annotated[int | None, Option(help="Avoid actions with fewer rows than this.")] = None,
     unknown_value: Annotated[float | None, Option(help="The worth of a state beyond the data.")] = None,
-    csv: Annotated[Path | None, Option(help="Write each state's action and value to this file.")] = None,
-    save: Annotated[Path | None, Option(help="Keep the policy in this file, for tdlab.load.")] = None,
-    as_json: Annotated[bool, Option("--json", help="Print everything as JSON.")] = False,
+    csv: Annotated[Path | None, file_option("Write each state's action and value.")] = None,
+    save: Annotated[Path | None, file_option("Keep the policy, for tdlab.load.")] = None,
+    as_json: AsJson = False,
 ) -> None:
     """Find values and a policy from logged transitions."""
     from tdlab.offline.fit import fit
@@ -48,27 +47,10 @@ def command(
 
 
 def _print_states(result: "Fit") -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     columns = result.columns()
-    table = Table(box=None, pad_edge=False)
-    for name in columns:
-        table.add_column(name, justify="right" if name in ("value", "rows") else "left", overflow="fold")
-    for _, state, action, value, rows in zip(range(SHOWN_STATES), *columns.values(), strict=False):
-        cells = [
-            state,
-            "" if action is None else action,
-            "unknown" if math.isnan(value) else f"{value:.6g}",
-            f"{rows:,}",
-        ]
-        table.add_row(*(Text(text if (text := str(cell)).isprintable() else repr(text)) for cell in cells))
-    Console().print(table)
-    if (more := len(result.states) - SHOWN_STATES) > 0:
-        print(f"... and {more:,} more states: --csv FILE writes them all.")
-    print("\nThe actions are", ", ".join(map(repr, result.actions[:SHOWN_STATES])), end="")
-    print(", ..." if len(result.actions) > SHOWN_STATES else ".")
+    print_columns(columns | {"value": ("unknown" if math.isnan(v) else v for v in columns["value"])})
+    more = ", ..." if len(result.actions) > SHOWN_ROWS else "."
+    print(f"\nThe actions are {', '.join(map(repr, result.actions[:SHOWN_ROWS]))}{more}")
 
 
 def _described(result: "Fit") -> dict[str, Any]:

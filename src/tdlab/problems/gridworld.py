@@ -1,10 +1,12 @@
 """The dynamics that all grid worlds share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tdlab import checks
 from tdlab.problems.grid import Cell, Grid
 from tdlab.problems.mdp import MDP
 
@@ -19,7 +21,7 @@ def gridworld(
     bump: float | None = None,
     slip: float = 0.0,
     wind: Sequence[int] | None = None,
-    cliffs: Iterable[Cell] = (),
+    cliffs: Collection[Cell] = (),
     jumps: Mapping[Cell, tuple[Cell, float]] | None = None,
     actions: Sequence[object] | None = None,
 ) -> MDP:
@@ -32,35 +34,50 @@ def gridworld(
     size, count = grid.height * grid.width, len(grid.moves)
 
     def states_of(cells: Iterable[Cell]) -> NDArray[np.int64]:
-        return np.array([row * grid.width + column for row, column in cells], np.int64)
+        return np.fromiter(itertools.chain.from_iterable(cells), np.int64).reshape(-1, 2) @ [grid.width, 1]
 
-    terminal = np.zeros(size, bool)
-    terminal[states_of(grid.walls | grid.goals | grid.pits)] = True
-    starts = np.sort(states_of(grid.starts)) if grid.starts else np.flatnonzero(~terminal)
+    def marked(cells: Iterable[Cell]) -> NDArray[np.bool_]:
+        return np.bincount(states_of(cells), minlength=size) > 0
+
+    walls = marked(grid.walls)
+    terminal = walls | marked(grid.goals | grid.pits)
+    here = np.flatnonzero(~terminal).astype(np.int32)
+    starts = np.sort(states_of(grid.starts)) if grid.starts else here
     pay = np.full(size, float(step))
     pay[states_of(rewards or {})] = list((rewards or {}).values())
 
-    # The axes are state, action, and way: as intended, to the left, to the right.
-    ways = np.array([[(down, right), (-right, down), (right, -down)] for down, right in grid.moves])
+    # An action goes one of three ways: as intended, to the left, or to the right.
     chances = np.array([1 - slip, slip / 2, slip / 2])
-    ways, chances = ways[:, chances > 0], chances[chances > 0]
-    here = np.flatnonzero(~terminal)[:, None, None]
+    ways = np.array([[(down, right), (-right, down), (right, -down)] for down, right in grid.moves], np.int32)
+    directions, direction = np.unique(ways[:, chances > 0].reshape(-1, 2), axis=0, return_inverse=True)
+    chances = chances[chances > 0]
+
+    # The axes are direction and state.
     row, column = np.divmod(here, grid.width)
     lift = 0 if wind is None else np.asarray(wind)[column]
-    row = np.clip(row + ways[..., 0] - lift, 0, grid.height - 1)
-    there = row * grid.width + np.clip(column + ways[..., 1], 0, grid.width - 1)
-    there = np.where(np.isin(there, states_of(grid.walls)), here, there)
+    row = np.clip(row + directions[:, :1] - lift, 0, grid.height - 1)
+    there = row * grid.width + np.clip(column + directions[:, 1:], 0, grid.width - 1)
+    there = np.where(walls[there], here, there)
     reward = np.where(there == here, step if bump is None else bump, pay[there])
     for origin, (target, prize) in (jumps or {}).items():
-        jumping = here.ravel() == states_of([origin])
-        there[jumping], reward[jumping] = states_of([target]), prize
+        jumping = here == states_of([origin])
+        there[:, jumping], reward[:, jumping] = states_of([target]), prize
 
-    outcomes = np.broadcast_arrays(here, np.arange(count)[:, None], there, chances, reward)
-    fell = np.isin(there, states_of(cliffs)).ravel()
-    s, a, s_next, p, r = (np.repeat(x.ravel(), np.where(fell, len(starts), 1)) for x in outcomes)
-    fell = np.repeat(fell, np.where(fell, len(starts), 1))
-    s_next[fell] = np.resize(starts, fell.sum())
-    p[fell] /= len(starts)
+    # The outcomes, by state, action and way.
+    s, a = (
+        here.repeat(direction.size),
+        np.tile(np.arange(count, dtype=np.int32).repeat(len(chances)), len(here)),
+    )
+    s_next, r = (x.T.take(direction.ravel(), axis=1).ravel() for x in (there, reward))
+    p = np.tile(chances, len(here) * count)
+    if cliffs:
+        fell = marked(cliffs)[s_next]
+        room = 80.0 * fell.sum() * len(starts)
+        checks.fits_in_memory(f"{name}, with falls to {len(starts):,} starts,", room, "use fewer starts")
+        copies = np.where(fell, len(starts), 1)
+        s, a, s_next, p, r, fell = (x.repeat(copies) for x in (s, a, s_next, p, r, fell))
+        s_next[fell] = np.resize(starts, fell.sum())
+        p[fell] /= len(starts)
     return MDP.from_outcomes(
         s,
         a,

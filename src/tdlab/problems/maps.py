@@ -1,6 +1,8 @@
 """A grid world from a map typed as text."""
 
+import collections
 import difflib
+import itertools
 import math
 import os
 import re
@@ -22,6 +24,7 @@ _SYNONYMS = {"γ": "gamma", "discount": "gamma", "noise": "slip", "living": "ste
 _ASSIGNMENT = re.compile(r"\s*([^\W\d][\w ]*?|\S)\s*[:=]\s*(\S.*?)(?:\s+(?:#|//).*)?\s*")
 _WORDS = re.compile(r"[^\W\d_]{2} [^\W\d_]{2}")
 _REWARD = re.compile(r"[-+−]\d+(?:\.\d+)?")
+_CELL = re.compile(rf"{_REWARD.pattern}|\S")
 
 
 @dataclass
@@ -99,29 +102,31 @@ def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip
 
     settings = {"gamma": 0.99, "slip": 0.0, "step": -1.0, "pit": -100.0, "cliff": -100.0} | legend.settings
     settings.setdefault("goal", settings["step"] if settings["step"] < 0 else 1.0)
-    cells: dict[str, set[Cell]] = {kind: set() for kind in KINDS}
-    rewards, notes = {}, {}
-    for row, (number, symbols) in enumerate(rows.items()):
-        meanings = {symbol: legend.meaning(symbol) for symbol in set(symbols)}
-        for column, symbol in enumerate(symbols):
-            meaning = meanings[symbol]
-            if meaning is None:
-                raise ValueError(
-                    f"{name}, line {number}: unknown symbol {symbol!r:.20} in cell {column + 1}. "
-                    "Use . # S G H C or a signed reward, define it on a line such as "
-                    f"'{symbol[0]}: wall', or start a comment with //"
-                )
-            kind, reward = meaning
-            if kind != "floor":
-                cells[kind].add((row, column))
-            if reward is not None:
-                rewards[row, column], notes[row, column] = reward, f"{reward:+g}"
-            elif kind in settings:
-                rewards[row, column] = settings[kind]
+    height, width = len(rows), len(next(iter(rows.values())))
+    cells: dict[str, list[Cell]] = {kind: [] for kind in KINDS}
+    rewards: dict[Cell, float] = {}
+    notes: dict[Cell, str] = {}
+    for symbol, places in _places(rows).items():
+        meaning = legend.meaning(symbol)
+        if meaning is None:
+            row, column = divmod(places[0], width)
+            raise ValueError(
+                f"{name}, line {list(rows)[row]}: unknown symbol {symbol!r:.20} in cell {column + 1}. "
+                "Use . # S G H C or a signed reward, define it on a line such as "
+                f"'{symbol[0]}: wall', or start a comment with //"
+            )
+        if meaning == ("floor", None):
+            continue
+        kind, reward = meaning
+        own = [divmod(place, width) for place in places]
+        cells[kind] += own
+        if reward is not None:
+            notes |= dict.fromkeys(own, f"{reward:+g}")
+        if reward is not None or kind in settings:
+            rewards |= dict.fromkeys(own, settings[kind] if reward is None else reward)
 
-    walls, starts, goals, pits, cliffs = (frozenset(cells[kind]) for kind in list(KINDS)[1:])
-    height, width = len(rows), len(symbols)
-    if len(walls | goals | pits | cliffs) == height * width:
+    _, walls, starts, goals, pits, cliffs = map(frozenset, cells.values())
+    if sum(map(len, (walls, goals, pits, cliffs))) == height * width:
         raise ValueError(f"{name} has no cell to stand on: add a start, S, or floor")
     if cliffs and not starts:
         raise ValueError(f"{name} has a cliff, which leads back to the start, but no start: add an S")
@@ -135,6 +140,14 @@ def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip
         rewards=rewards,
         cliffs=cliffs,
     )
+
+
+def _places(rows: dict[int, list[str]]) -> dict[str, list[int]]:
+    """The states at which each symbol stands."""
+    places = collections.defaultdict(list)
+    for place, symbol in enumerate(itertools.chain.from_iterable(rows.values())):
+        places[symbol].append(place)
+    return places
 
 
 def _text(source: str | os.PathLike[str]) -> tuple[str, str]:
@@ -174,8 +187,9 @@ def _rows(lines: dict[int, str], legend: _Legend, name: str) -> dict[int, list[s
     if separator and not all(len(row) == 1 and len(row[0]) > 1 and separator == "\t" for row in rows):
         rows = [[cell.strip() for cell in line.split(separator)] for line in lines.values()]
     else:
-        rows = [re.findall(rf"{_REWARD.pattern}|\S", text) for text in texts]
-        used = {symbol for row in rows for symbol in row}
+        signed = any(sign in text for text in texts for sign in "-+−")
+        rows = [_CELL.findall(text) if signed else list("".join(text.split())) for text in texts]
+        used = set().union(*rows)
         if all(len(symbol) == 1 and legend.meaning(symbol) != ("floor", None) for symbol in used):
             widest = max(len(text.rstrip()) for text in texts)
             rows = [list(text[:widest]) for text in texts]  # With no symbol for the floor, spaces are.
