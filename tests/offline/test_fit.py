@@ -202,6 +202,16 @@ def test_every_form_of_data_gives_the_same_answer(tmp_path):
     assert fit(**arrays, gamma=0.5).policy(np.array([2, 3])) == "go"
 
 
+@pytest.mark.parametrize("kind", [object, "string", "category"])
+def test_gaps_in_a_dataframes_text(kind):
+    frame = pd.DataFrame([*COSTS[:2], ("a", "taxi", -5, None, True)], columns=NAMES, index=[7, 8, 9])
+    frame = frame.astype(dict.fromkeys(["state", "action", "next_state"], kind))
+    result = fit(frame, gamma=1)
+    assert (result.states, result.q("a").tolist()) == (["a", "b", "home"], [-2, -5])
+    with pytest.raises(ValueError, match=r"row 2.*next_state is empty"):
+        fit(frame.assign(terminated=False))
+
+
 def test_labels_keep_their_types():
     result = fit([(1, 0, 1, "1", False), ("1", 0, 2, None, True)], gamma=1)
     assert (result.v(1), result.v("1")) == approx((3, 2))

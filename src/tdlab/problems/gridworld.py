@@ -1,6 +1,5 @@
 """The dynamics that all grid worlds share."""
 
-import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -34,7 +33,7 @@ def gridworld(
     size, count = grid.height * grid.width, len(grid.moves)
 
     def states_of(cells: Iterable[Cell]) -> NDArray[np.int64]:
-        return np.fromiter(itertools.chain.from_iterable(cells), np.int64).reshape(-1, 2) @ [grid.width, 1]
+        return np.fromiter((row * grid.width + column for row, column in cells), np.int64)
 
     def marked(cells: Iterable[Cell]) -> NDArray[np.bool_]:
         return np.bincount(states_of(cells), minlength=size) > 0
@@ -75,9 +74,9 @@ def gridworld(
         room = 80.0 * fell.sum() * len(starts)
         checks.fits_in_memory(f"{name}, with falls to {len(starts):,} starts,", room, "use fewer starts")
         copies = np.where(fell, len(starts), 1)
-        s, a, s_next, p, r, fell = (x.repeat(copies) for x in (s, a, s_next, p, r, fell))
-        s_next[fell] = np.resize(starts, fell.sum())
-        p[fell] /= len(starts)
+        source = np.arange(len(fell)).repeat(copies)
+        s, a, s_next, p, r = s[source], a[source], s_next[source], (p / copies)[source], r[source]
+        s_next[fell[source]] = np.tile(starts, fell.sum())
     return MDP.from_outcomes(
         s,
         a,

@@ -44,7 +44,8 @@ class ArrayTable(Table):
         return f"{self.name}, row {row} (counting from 0)"
 
     def _cell(self, column: str, part: int, row: int) -> Any:
-        return _label(self.columns[column][part][row])
+        (code,), cells = _distinct_cells(self.columns[column][part][row : row + 1])
+        return _label(cells[code])
 
     def _floats(self, column: str, part: int) -> NDArray[np.float64]:
         cells = self.columns[column][part]
@@ -63,11 +64,14 @@ class ArrayTable(Table):
         return np.concatenate(indices), labels
 
 
-def _distinct_cells(cells: NDArray[Any]) -> tuple[Indices, list[Any]]:
+def _distinct_cells(cells: Any) -> tuple[Indices, list[Any]]:
     if cells.dtype.kind in "biuf":
         codes, numbers = distinct_numbers(cells.astype(np.float64) if cells.dtype.kind == "f" else cells)
         return codes, numbers.tolist()
     try:
+        if hasattr(cells, "factorize"):
+            codes, texts = cells.factorize()
+            return codes.astype(np.int32) + 1, [None, *texts.tolist()]  # A gap has the code -1.
         return distinct_objects(cells.tolist())
     except TypeError:  # Lists, arrays and dicts are not hashable.
         return distinct_objects(map(as_label, cells))
@@ -110,8 +114,14 @@ def _named(data: Any, columns: Columns) -> Mapping[Any, Any]:
     return dict(zip(names, data.T if isinstance(data, np.ndarray) else zip(*data, strict=True), strict=True))
 
 
-def _array(column: Any) -> NDArray[Any]:
+def _array(column: Any) -> Any:
     """NumPy would turn a list that mixes numbers and text into text, so such lists stay objects."""
+    if (
+        hasattr(column, "factorize")
+        and hasattr(column, "array")
+        and isinstance(next(iter(column.array[:1]), 0), str)
+    ):
+        return column.array  # pandas numbers its texts without making an object of each.
     if hasattr(column, "isna") and np.asarray(column.isna()).any():  # Gaps in pandas are not all NaN.
         return np.asarray(column.to_numpy(dtype=object, na_value=None))
     array = (
