@@ -1,12 +1,13 @@
-"""A progress bar on a terminal's standard error, which appears only once the work proves long."""
+"""A progress bar in a terminal or a notebook, which appears only once the work proves long."""
 
+import html
 import sys
 import threading
 import time
-from types import TracebackType
 from typing import Any, Self
 
 QUIET_SECONDS = 1.0
+REDRAW_SECONDS = 0.1
 
 
 def is_watched() -> bool:
@@ -20,25 +21,57 @@ class Progress:
     def __init__(self, label: str, enabled: bool = True) -> None:
         self._label = label
         self._enabled = enabled and is_watched() and threading.current_thread() is threading.main_thread()
-        self._start = time.monotonic()
-        self._bar: Any = None
+        self._due = time.monotonic() + QUIET_SECONDS
+        self._bar: _TerminalBar | _NotebookBar | None = None
 
     def update(self, share: float) -> None:
-        if not self._enabled or time.monotonic() - self._start < QUIET_SECONDS:
+        if not self._enabled or time.monotonic() < self._due:
             return
         if self._bar is None:
             import rich.console
-            import rich.markup
-            import rich.progress
 
-            self._bar = rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True)
-            self._task = self._bar.add_task(rich.markup.escape(self._label), total=1.0)
-            self._bar.start()
-        self._bar.update(self._task, completed=share)
+            console = rich.console.Console(stderr=True)
+            self._bar = (
+                _NotebookBar(self._label) if console.is_jupyter else _TerminalBar(self._label, console)
+            )
+        self._bar.show(share)
+        self._due = time.monotonic() + REDRAW_SECONDS
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         if self._bar is not None:
-            self._bar.stop()
+            self._bar.remove()
+
+
+class _TerminalBar:
+    def __init__(self, label: str, console: Any) -> None:
+        import rich.markup
+        import rich.progress
+
+        self._bars = rich.progress.Progress(console=console, transient=True)
+        self._task = self._bars.add_task(rich.markup.escape(label), total=1.0)
+        self._bars.start()
+
+    def show(self, share: float) -> None:
+        self._bars.update(self._task, completed=share)
+
+    def remove(self) -> None:
+        self._bars.stop()
+
+
+class _NotebookBar:
+    """The browser's own bar, since Rich's needs ipywidgets."""
+
+    def __init__(self, label: str) -> None:
+        from IPython.display import display
+
+        self._label, self._place = html.escape(label), display({"text/html": ""}, raw=True, display_id=True)
+
+    def show(self, share: float) -> None:
+        bar = f'{self._label} <progress value="{share:.3f}"></progress> {share:.0%}'
+        self._place.update({"text/html": bar}, raw=True)
+
+    def remove(self) -> None:
+        self._place.update({"text/html": ""}, raw=True)
