@@ -40,6 +40,11 @@ def test_a_sweep_names_the_best_setting(capsys):
     assert code == 0 and "fresh seeds" in out and "alpha=0.2, at the edge" in out
 
 
+def test_a_sweep_of_two_agents_compares_their_best_settings(capsys):
+    _, out, _ = run("sweep cliff sarsa q-learning --alpha 0.01,0.02,0.5 --episodes 50 --runs 10", capsys)
+    assert out.count("(95% interval") == 1 and out.splitlines()[-1].count("(alpha=0.5)") == 2
+
+
 def test_agents_are_parsed_as_people_write_them():
     texts = ["Sarsa:n=[1,4],features=TileCoding(tiles=(4,6))", "qlearning:alpha=1"]
     schedule, tiles = tdlab.Linear(1, 0.05, episodes=200), tdlab.TileCoding(tiles=[4, 6])
@@ -63,6 +68,7 @@ def test_agents_are_parsed_as_people_write_them():
         ("compare cliff q-learning --n 4", "--n is a setting of none"),
         ("compare cliff sarsa --plot no/folder/x.png", "there is no folder"),
         ("compare cliff sarsa --plot x.pgn", "did you mean 'png'"),
+        ("solve cliff --plot x.pgn --save no/x.npz", "did you mean 'png'"),
         ("compare missing.csv sarsa", "missing.csv"),
         ("compare LunarLander-v3 sarsa --episodes 0", "tdlab: "),
     ],

@@ -103,3 +103,12 @@ def test_a_point_that_some_run_has_not_reached_is_unknown(statistic):
     samples = skewed((20, 2))
     samples[3, 1] = np.nan
     assert np.isnan(interval(samples, statistic)).tolist() == [[False, True]] * 3
+
+
+@pytest.mark.parametrize(("y", "x"), [("return", "episodes"), ("return", "steps"), ("reward", "steps")])
+def test_a_window_averages_the_points_of_any_curve(y, x):
+    result = tdlab.train("cliff", tdlab.Sarsa(), runs=3, max_episode_steps=60, steps=3000)
+    plain, smooth = (series(result, y, x, window) for window in (1, 7))
+    for k, first in enumerate(range(0, len(plain.x), 7)):
+        assert smooth.x[k] == pytest.approx(plain.x[first : first + 7].mean())
+        assert smooth.rows[:, k] == pytest.approx(plain.rows[:, first : first + 7].mean(axis=1))

@@ -173,3 +173,9 @@ def test_a_sweeps_policies_score_as_they_do_alone():
     together.table()
     for ours, theirs in zip(together.results, alone.results, strict=True):
         np.testing.assert_equal(vars(ours.greedy), vars(theirs.greedy))
+
+
+def test_a_users_title_takes_the_place_of_ours():
+    ax = tdlab.plots.plot_grid("cliff", range(48), ax=Figure().add_subplot(), title="Ours")
+    ax.set_title("Mine")
+    assert [ax.get_title(side) for side in ("left", "center", "right")] == ["", "Mine", ""]

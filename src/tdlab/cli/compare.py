@@ -19,6 +19,8 @@ from tdlab.cli.outputs import print_json, refuse_overwriting
 if TYPE_CHECKING:
     from tdlab.experiments.study import Study
 
+MOST_DIFFERENCES = 10
+
 
 def command(
     problem: options.Problem,
@@ -63,10 +65,6 @@ def command(
     checks.one_of("--statistic", statistic, STATISTICS)
     checks.one_of("--score", score or "mean", SCORES)
     refuse_overwriting([problem, *agents], plot=plot, report=report, csv=csv, save=save)
-    if plot:
-        from tdlab.plots.style import checked_format
-
-        checked_format(plot)
     found = resolve(problem, gamma, max_episode_steps)
     chosen = parse_agents(agents, alpha=alpha, epsilon=epsilon, n=n, lam=lam, features=features)
     if episodes is None and steps is None:
@@ -116,7 +114,8 @@ def show(
     """Print a study, and write the files that were asked for."""
     table = study.table(score, statistic)
     best = study.best_table(score, statistic) if is_sweep else None
-    edges, differences = study.edge_notes(score) if is_sweep else [], study.differences(score)
+    edges = study.edge_notes(score) if is_sweep else []
+    differences = study.differences(score)
     if as_json:
         problem, first = study.problem, study.results[0]
         facts = {
@@ -137,7 +136,10 @@ def show(
     else:
         parts = [study.heading(), repr(table), "\n".join(study.notes())]
         parts += [f"Best settings, run again on fresh seeds:\n\n{best!r}", "\n".join(edges)] if best else []
-        parts += ["\n".join(map(str, differences))] if len(differences) <= 10 else []
+        if len(differences) <= MOST_DIFFERENCES:
+            parts.append("\n".join(map(str, differences)))
+        else:
+            parts.append(f"--report and --json give the {len(differences)} differences between pairs.")
         print("\n\n".join(filter(None, parts)))
     if csv:
         table.to_csv(csv)

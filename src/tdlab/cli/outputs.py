@@ -17,6 +17,10 @@ def refuse_overwriting(inputs: Iterable[str | Path], **outputs: Path | None) -> 
     """Before any work: each output, named by its option, can be written, and is no input and no other output."""
     named = [Path(re.sub(r"(?<=\.py):.*", "", str(source))).expanduser() for source in inputs]
     sources = list(filter(os.path.exists, named))
+    if plot := outputs.get("plot"):
+        from tdlab.plots.style import checked_format
+
+        checked_format(plot)
     options: dict[Path, str] = {}
     for option, path in outputs.items():
         if path is not None:

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,9 @@ class Difference:
             f"(95% interval {number(low)} to {number(high)}).{note}"
         )
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
 
 def differences(scores: dict[str, np.ndarray], score_name: str) -> list[Difference]:
     """Between each two agents, given each one's score on the same seeds."""
@@ -47,7 +51,8 @@ def differences(scores: dict[str, np.ndarray], score_name: str) -> list[Differen
     for first, second in pairs:
         a, b = scores[first], scores[second]
         both = ~np.isnan(a - b)
-        (mean, low, high), p_value = paired_difference(a[both], b[both], len(pairs))
+        gap, chance = paired_difference(a[both], b[both], len(pairs))
+        mean, low, high, p_value = map(float, (*gap, chance))
         count = int(both.sum())
         found.append(Difference(first, second, score_name, mean, low, high, p_value, count, len(a) - count))
     return found

@@ -24,7 +24,7 @@ class Series(NamedTuple):
     x: np.ndarray
     rows: np.ndarray  # (runs, points), without the runs that diverged or have nothing to show.
     unit: str
-    window: int = 1  # How many episodes each point averages.
+    window: int = 1  # How many episodes, stretches or snapshots each point averages.
 
 
 def default_quantity(result: Result) -> str:
@@ -44,15 +44,15 @@ def series(result: Result, y: str, x: str | None = None, window: int | None = No
     ]
     checks.one_of("y", y, [*NAMES, *recorded])
     unit = checks.one_of("x", x or result.budget.unit, ["episodes", "steps"])
-    healthy = ~result.diverged
+    healthy, window = ~result.diverged, None if window is None else checks.whole("window", window)
     if y not in ("return", "length", "reward"):
         if y not in recorded:
             raise ValueError(f"{y} was not recorded: train with record=[{y!r}]")
         if unit != result.budget.unit:
             raise ValueError(f"{y} was recorded by {result.budget.unit}, so x cannot be {unit!r}")
-        return Series(result.history_at, result.history[y][healthy], unit)
+        return _averaged(result.history_at, result.history[y][healthy], unit, window)
     if y == "reward" and unit == result.budget.unit == "steps":
-        return Series(result.bin_ends, result.rewards[healthy], unit)
+        return _averaged(result.bin_ends, result.rewards[healthy], unit, window)
 
     lengths = result.lengths
     values = {"return": result.returns, "length": lengths}[y] if y != "reward" else result.returns / lengths
@@ -67,16 +67,22 @@ def series(result: Result, y: str, x: str | None = None, window: int | None = No
         edges = np.unique(np.linspace(0, taken, POINTS + 1).round())
         rows = np.empty((len(runs), len(edges) - 1))
         _by_step(np.ascontiguousarray(values), np.ascontiguousarray(lengths), runs, counts, edges, rows)
-        return Series(edges[1:], rows, unit)
+        return _averaged(edges[1:], rows, unit, window)
     reached = int(counts[runs].min())  # Later episodes would show only the runs with short ones.
-    window = -(-reached // POINTS) if window is None else checks.whole("window", window)
-    starts, whole = np.arange(0, reached, window), reached // window
-    sizes, means = np.diff(starts, append=reached), np.empty((result.runs, len(starts)))
-    windows = values[:, : whole * window].reshape(result.runs, whole, window)
+    rows = values[:, :reached] if len(runs) == result.runs else values[runs, :reached]
+    return _averaged(np.arange(1, reached + 1), rows, unit, window or -(-reached // POINTS))
+
+
+def _averaged(x: np.ndarray, rows: np.ndarray, unit: str, window: int | None) -> Series:
+    if window is None or window == 1 or not len(x):
+        return Series(x, rows, unit)
+    starts, whole = np.arange(0, len(x), window), len(x) // window
+    sizes, means = np.diff(starts, append=len(x)), np.empty((len(rows), len(starts)))
+    windows = rows[:, : whole * window].reshape(len(rows), whole, window)
     np.einsum("rpw->rp", windows, out=means[:, :whole])  # Twice as fast as `sum` over short windows.
-    means[:, whole:] = values[:, whole * window : reached].sum(axis=1, keepdims=True)
+    means[:, whole:] = rows[:, whole * window :].sum(axis=1, keepdims=True)
     means /= sizes
-    return Series(starts + (sizes + 1) / 2, means if len(runs) == result.runs else means[runs], unit, window)
+    return Series(np.add.reduceat(x, starts) / sizes, means, unit, window)
 
 
 @kernel

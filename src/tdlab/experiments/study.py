@@ -31,7 +31,8 @@ from tdlab.settings import shown
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-FEW = 8  # Up to this many settings are all plotted and compared. Of more, only each agent's best are.
+FEW = 8  # Up to this many settings are all plotted. Of more, only each agent's best are.
+MOST_SHOWN = 50  # A notebook shows the table of up to this many settings.
 FRESH_RUNS_START = 2**40  # Runs from here on are never used to choose a setting.
 # A best value at one of these limits cannot be improved on by widening the range.
 NATURAL_LIMITS = {"epsilon": (0, 1), "lam": (0, 1), "n": (1,), "planning_steps": (0,)}
@@ -143,13 +144,21 @@ class Study:
 
     def contenders(self, score: str | None = None) -> dict[str, Result]:
         """All results if they are few, and otherwise each agent's best on fresh seeds."""
-        results = dict(enumerate(self.results)) if len(self.results) <= FEW else self._winners(score)
+        return self._labelled(score, len(self.results) > FEW)
+
+    def _labelled(self, score: str | None, only_best: bool) -> dict[str, Result]:
+        results = self._winners(score) if only_best else dict(enumerate(self.results))
         return {self.labels[place]: result for place, result in results.items()}
 
+    @property
+    def compares_best(self) -> bool:
+        """Whether `differences` are between the agents' best settings, since all pairs would be too many."""
+        return len(self.results) > (5 if self.is_sweep and len(self.families) > 1 else FEW)
+
     def differences(self, score: str | None = None) -> list[Difference]:
-        """Between each two `contenders`."""
+        """Between each two results or, in a sweep of more than five, each two agents' best on fresh seeds."""
         score = score or default_score(self.results)
-        contenders, scores = self.contenders(score), {}
+        contenders, scores = self._labelled(score, self.compares_best), {}
         # After an interruption, agents may hold different runs, which are paired by their numbers.
         first = min(result.outcome.runs.start for result in contenders.values())
         stop = max(result.outcome.runs.stop for result in contenders.values())
@@ -230,6 +239,9 @@ class Study:
 
     def __str__(self) -> str:
         return "\n\n".join([self.heading(), repr(self.table()), "\n".join(self.notes())]).strip()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self) if len(self.results) <= MOST_SHOWN else repr(self))
 
     def __repr__(self) -> str:
         return f"<study of {len(self.results):,} settings on {self.heading()}>"

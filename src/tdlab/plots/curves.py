@@ -13,7 +13,7 @@ from tdlab.experiments.scores import optimal_return, random_return
 from tdlab.experiments.series import NAMES, Series, default_quantity, series
 from tdlab.experiments.statistics import interval, statistic_of, tolerance_band
 from tdlab.experiments.summary import number
-from tdlab.plots.style import axes, line_style, text, tidy
+from tdlab.plots.style import axes, legend, line_style, text, tidy
 
 BANDS = ("confidence", "bootstrap", "tolerance", "runs", "none")
 MOST_RUNS_DRAWN = 100
@@ -40,7 +40,8 @@ def plot_curves(
         statistic: Over runs: "mean", "median" or "iqm".
         band: A 95% "confidence" interval, the "bootstrap" one, a "tolerance" band that holds 90% of runs,
             the "runs" themselves, or "none".
-        window: How many episodes each point averages: by default, enough to leave 100 points.
+        window: How many episodes, stretches of steps or snapshots each point averages: by default, enough
+            episodes to leave 100 points.
         baselines: Whether to mark the optimal and the random policy.
     """
     checks.one_of("band", band, BANDS)
@@ -80,7 +81,7 @@ def plot_curves(
     ax.set_xlim(left=0)
     if ax.get_xscale() == "linear":
         ax.locator_params(axis="x", integer=True)
-    ax.legend(frameon=False, fontsize="small", loc="lower right" if _rises(centres) else "upper right")
+    legend(ax, loc="lower right" if _rises(centres) else "upper right")
     return ax
 
 

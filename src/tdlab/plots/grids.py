@@ -7,10 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
 
-from tdlab.plots.style import axes, entitle, line_style, text
+from tdlab.plots.style import axes, entitle, legend, line_style, text
 from tdlab.problems.grid import Grid
 from tdlab.problems.problem import Problem
+from tdlab.problems.resolve import resolve
 
 MOST_LABELLED = 150  # Cells. Past this, numbers are too small to read.
 MOST_ARROWS = 2500
@@ -52,14 +54,21 @@ def draw_board(problem: Problem, ax: Axes | None, values: np.ndarray | None = No
 
 
 def plot_grid(
-    problem: Problem,
-    values: np.ndarray,
+    problem: Any,
+    values: ArrayLike,
     chosen: np.ndarray | None = None,
     ax: Axes | None = None,
     title: str = "",
 ) -> Axes:
     """Colour each cell by its value, and draw an arrow for each action where `chosen[state, action]` is set."""
-    ax, grid = draw_board(problem, ax, values), grid_of(problem)
+    problem = resolve(problem)
+    grid = grid_of(problem)
+    values = np.asarray(values, float)
+    if values.shape != (grid.height * grid.width,):
+        raise ValueError(
+            f"values must have one number for each of {grid.height * grid.width:,} cells, not the shape {values.shape}"
+        )
+    ax = draw_board(problem, ax, values)
     assert problem.model is not None
     live = np.flatnonzero(~problem.model.terminal)
     finite = values[live][np.isfinite(values[live])]
@@ -143,6 +152,6 @@ def plot_paths(
             **line_style(place),
         }
         ax.plot(columns + shift, rows + shift, label=f"{text(label)}: {outcome}", **line)
-    ax.legend(frameon=False, fontsize="small", loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
+    legend(ax, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
     entitle(ax, title)
     return ax

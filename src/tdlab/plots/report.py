@@ -10,7 +10,7 @@ from html import escape
 from matplotlib.figure import Figure
 
 from tdlab.atomic import check_writable, replacing
-from tdlab.experiments.study import FEW, Study
+from tdlab.experiments.study import Study
 from tdlab.experiments.summary import Table
 from tdlab.plots.kinds import overview
 from tdlab.plots.sensitivity import plot_sensitivity, swept_names
@@ -72,7 +72,7 @@ def _sections(study: Study, score: str | None, statistic: str) -> Iterator[str]:
         yield "<h2>Each agent's best setting, on fresh seeds</h2>"
         yield _table(study.best_table(score, statistic)) + _list(study.edge_notes(score))
     if differences := study.differences(score):
-        yield f"<h2>Differences{' between the best settings' * (len(study.results) > FEW)}</h2>"
+        yield f"<h2>Differences{' between the best settings' * study.compares_best}</h2>"
         yield _list(differences)
     yield f"<h2>All results</h2>{_table(study.table(score, statistic))}{_list(study.notes())}"
     yield "<p class=small>" + METHOD.format("Student's" if statistic == "mean" else "bootstrapped") + "</p>"

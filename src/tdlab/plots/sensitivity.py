@@ -11,7 +11,7 @@ from tdlab import checks
 from tdlab.experiments.statistics import interval
 from tdlab.experiments.study import Study
 from tdlab.experiments.summary import LOWER_IS_BETTER, default_score, run_scores, score_name, score_together
-from tdlab.plots.style import axes, line_style, text, tidy
+from tdlab.plots.style import axes, legend, line_style, text, tidy
 from tdlab.settings import shown
 
 MOST_LINES = 12
@@ -91,7 +91,7 @@ def plot_sensitivity(
     others = ", best of the other settings" * is_merged
     title = f"{text(study.problem.name)}: {study.results[0].runs:,} runs, 95% confidence{others}"
     tidy(ax, x, score_name(study.results[0], score).capitalize(), title)
-    ax.legend(frameon=False, fontsize="small", ncols=1 + (len(lines) > 6))
+    legend(ax, ncols=1 + (len(lines) > 6))
     return ax
 
 

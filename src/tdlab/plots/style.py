@@ -37,7 +37,11 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0), **subplot: Any
 
 
 def entitle(ax: Axes, title: str) -> None:
-    ax.set_title(title, loc="left", fontsize="medium", y=1)  # Without y, each drawing searches for a place.
+    ax.set_title(title, fontsize="medium", y=1)  # Without y, each drawing searches for a place.
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    ax.legend(fontsize="small", edgecolor="none", framealpha=0.85, **options)
 
 
 def tidy(ax: Axes, x: str, y: str, title: str) -> None:

@@ -25,7 +25,7 @@ def draw() -> Figure:
     figure, (left, right) = panels(2)
     left.pcolormesh(range(1, 11), range(4), q[1:].argmax(axis=2).T, cmap="Blues", vmin=-0.3, vmax=2)
     left.set(xlabel="Free servers", ylabel="Priority", yticks=range(4), yticklabels=pays)
-    left.set_title("The learned policy accepts in the dark cells", loc="left", size="medium")
+    left.set_title("The learned policy accepts in the dark cells", size="medium")
     values = {f"Priority {pay}": q[:, k].max(axis=1) for k, pay in enumerate(pays)}
     lines(right, values, range(11), labels=("Free servers", "Differential value of the best action"))
     return figure

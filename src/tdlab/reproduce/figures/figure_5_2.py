@@ -32,7 +32,7 @@ def draw() -> Figure:
     ]:
         policy.pcolormesh(range(1, 11), range(12, 22), hits[:, :, ace], cmap="Blues", vmin=-0.3, vmax=2)
         policy.set(xlabel=labels[0], ylabel=labels[1])
-        policy.set_title(f"{hand}: learned policy", loc="left", size="medium")
+        policy.set_title(f"{hand}: learned policy", size="medium")
         policy.text(5.5, 20, "Stick", ha="center")
         policy.text(8.5, 14, "Hit", ha="center")
         heat(values, v[:, :, ace], (1, 12), labels, f"{hand}: learned values", vmin=-1, vmax=1)
