@@ -1,73 +1,112 @@
-"""Reading and fitting a CSV log, beside pandas and a bare pass of the csv module.
+"""Fitting CSV logs of several shapes, beside the same job written by hand with pandas and SciPy.
 
 python benchmarks/tables.py [ROWS]
 """
 
-import csv
+import multiprocessing
 import sys
 import tempfile
 import time
-import tracemalloc
-from collections import deque
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
+from scipy import sparse
 
-from tdlab.offline.fit import fit
-from tdlab.offline.log import read_log
+import tdlab
 
-
-def write_log(path: Path, rows: int) -> None:
-    rng = np.random.default_rng(0)
-    states, actions = [f"site {i}" for i in range(rows // 1000)], ["wait", "repair", "replace", "inspect"]
-    with path.open("w", encoding="utf-8") as file:
-        file.write("state,action,reward,next_state,terminated\n")
-        for _ in range(10):
-            s, a, hop = rng.integers([[len(states)], [4], [20]], size=(3, rows // 10))
-            columns = s, a, rng.normal(size=len(s)).round(4), (s + hop) % len(states), hop == 0
-            file.writelines(
-                f"{states[s]},{actions[a]},{r},{states[after]},{ends}\n"
-                for s, a, r, after, ends in zip(*(column.tolist() for column in columns), strict=True)
-            )
+SHAPES = {
+    "text labels": {},
+    "17 digits, many states": {"digits": 17, "rows_a_state": 10},
+    "20 more columns": {"more_columns": 20},
+}
 
 
-def bare_csv(path: Path) -> None:
-    with path.open(encoding="utf-8", newline="") as file:
-        deque(csv.reader(file), 0)
-
-
-def with_pandas(path: Path) -> None:
-    frame = pd.read_csv(path)
-    pd.factorize(pd.concat([frame["state"], frame["next_state"]]))
-    pd.factorize(frame["action"])
-
-
-def main(rows: int) -> None:
-    jobs = {
-        "pandas: read, number the labels": with_pandas,
-        "csv module: split into cells": bare_csv,
-        "tdlab: read, check, number": read_log,
-        "tdlab: fit": fit,
+def write_log(path, rows, digits=4, rows_a_state=1000, more_columns=0):
+    rng, S = np.random.default_rng(0), max(rows // rows_a_state, 10)
+    s, a, hop = rng.integers([[S], [4], [20]], size=(3, rows))
+    states = pd.Categorical([f"site {i}" for i in range(S)])
+    columns = {
+        "state": states[s],
+        "action": pd.Categorical(["wait", "repair", "replace", "inspect"])[a],
+        "reward": rng.normal(size=rows).round(digits),
+        "next_state": states[(s + hop) % S],
+        "terminated": hop == 0,
     }
+    table = pd.DataFrame(columns | {f"sensor {i}": rng.integers(1000, size=rows) for i in range(more_columns)})
+    table.to_csv(path, index=False)
+
+
+def numbered(frame):
+    """Each row's pair of state and action and its next state, and the shape of P."""
+    codes, states = pd.factorize(pd.concat([frame["state"], frame["next_state"]]))
+    a, actions = pd.factorize(frame["action"])
+    s, s_next = np.split(codes, 2)
+    return s * len(actions) + a, s_next, (len(states) * len(actions), len(states))
+
+
+def model_by_hand(path):
+    frame = pd.read_csv(path)
+    pairs, s_next, shape = numbered(frame)
+    P = sparse.csr_array((frame["probability"], (pairs, s_next)), shape)
+    assert np.allclose(P.sum(axis=1), 1)
+    return P, np.bincount(pairs, frame["probability"] * frame["reward"], shape[0])
+
+
+def fit_by_hand(path, gamma=0.99):
+    """Modified policy iteration on the empirical model, until the values are within 1e-6."""
+    frame = pd.read_csv(path)
+    pairs, s_next, shape = numbered(frame)
+    counts, on = np.bincount(pairs, minlength=shape[0]), ~frame["terminated"].to_numpy()
+    R = np.where(counts, np.bincount(pairs, frame["reward"], shape[0]) / counts.clip(1), -1e6)
+    P = sparse.csr_array((gamma / counts[pairs[on]], (pairs[on], s_next[on])), shape)
+    v = np.zeros(shape[1])
+    while True:
+        q = (R + P @ v).reshape(len(v), -1)
+        best = q.argmax(axis=1) + np.arange(0, q.size, q.shape[1])
+        v, before = q.ravel()[best], v
+        if abs(v - before).max() < 1e-6 * (1 - gamma):
+            return v
+        moves, rewards = P[best], R[best]
+        for _ in range(20):
+            v = rewards + moves @ v
+
+
+def _work(job, small, large, pipe):
+    job(small)
+    pipe.send(psutil.Process().memory_info().rss)
+    start = time.perf_counter()
+    job(large)
+    pipe.send(time.perf_counter() - start)
+
+
+def measured(job, small, large):
+    """The seconds that a new process takes after a small job, and the most memory that it gains."""
+    mine, theirs = multiprocessing.Pipe()
+    worker = multiprocessing.get_context("spawn").Process(target=_work, args=(job, small, large, theirs))
+    worker.start()
+    theirs.close()
+    peak = before = mine.recv()
+    while not mine.poll(0.005):
+        peak = max(peak, psutil.Process(worker.pid).memory_info().rss)
+    seconds = mine.recv()
+    worker.join()
+    return seconds, peak - before
+
+
+def main(rows):
+    jobs = {"pandas and SciPy": fit_by_hand, "pandas, only reading": pd.read_csv, "tdlab.fit": tdlab.fit}
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "log.csv")
-        write_log(path, 10_000)
-        fit(path)  # Compiles the solver.
-        write_log(path, rows)
-        size = path.stat().st_size
-        print(f"{rows:,} rows, {size / 1e6:.0f} MB")
-        seconds = []
-        for name, job in jobs.items():
-            start = time.perf_counter()
-            job(path)
-            seconds.append(time.perf_counter() - start)
-            print(f"{name:32} {seconds[-1]:6.2f} s {seconds[-1] / seconds[0]:5.1f}x pandas")
-        write_log(path, min(rows, 200_000))
-        tracemalloc.start()
-        fit(path)
-        print(f"Peak memory of fit: {tracemalloc.get_traced_memory()[1] / path.stat().st_size:.1f}x the file")
+        small, large = Path(folder, "small.csv"), Path(folder, "large.csv")
+        write_log(small, 100_000)
+        for shape, options in SHAPES.items():
+            write_log(large, rows, **options)
+            print(f"{shape}: {rows:,} rows, {large.stat().st_size / 1e6:.0f} MB")
+            for name, job in jobs.items():
+                seconds, memory = measured(job, small, large)
+                print(f"  {name:22} {seconds:6.2f} s {memory / 1e6:6.0f} MB")
 
 
 if __name__ == "__main__":
-    main(int(float(sys.argv[1])) if len(sys.argv) > 1 else 2_000_000)
+    main(int(float(sys.argv[1])) if len(sys.argv) > 1 else 1_000_000)

@@ -45,16 +45,21 @@ def thermostat_log(rows):
     return [{"state": degrees, "action": heat, "reward": -((later - 20) ** 2), "next_state": later}]
 
 
-PANDAS = "pandas reading it"
+def frame(rows):
+    return [pd.read_csv(*log_file(rows))]
+
+
+BY_HAND = "pandas and SciPy"
 # fmt: off
 CASES = [
     Case("fit: a log of 1,000 lines", None, at(1000, call(tdlab.fit, log_file)),
-         PANDAS, at(1000, call(tables.with_pandas, log_file))),
-    Case("fit: a log of {} lines", 10 * M, call(tdlab.fit, log_file), PANDAS, call(tables.with_pandas, log_file)),
-    Case("fit: LSPI on {} rows", 200_000, call(lambda log: tdlab.fit(log, "lspi", gamma=0.9), thermostat_log),
+         BY_HAND, at(1000, call(tables.fit_by_hand, log_file))),
+    Case("fit: a log of {} lines", 10 * M, call(tdlab.fit, log_file), BY_HAND, call(tables.fit_by_hand, log_file)),
+    Case("fit: a DataFrame of {} rows", 2 * M, call(tdlab.fit, frame), "its file", call(tdlab.fit, log_file)),
+    Case("fit: LSPI on {} rows", M, call(lambda log: tdlab.fit(log, "lspi", gamma=0.9), thermostat_log),
          "LSTD", call(lambda log: tdlab.fit(log, "lstd", gamma=0.9), thermostat_log)),
     Case("a model file of {} lines", M, call(tdlab.MDP.from_csv, model_file),
-         PANDAS, call(tables.with_pandas, model_file)),
+         BY_HAND, call(tables.model_by_hand, model_file)),
     Case("a map of {} cells", 250_000, call(tdlab.MDP.from_map, map_text),
          "such a grid from arrays", call(lambda cells: tdlab.MDP(*models.grid(round(cells**0.5))[:2], gamma=1))),
     Case("`to_csv`: 2 agents, {} runs", 1000, on(pair, lambda s: s.to_csv("curves.csv")),

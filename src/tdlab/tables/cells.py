@@ -14,6 +14,7 @@ from tdlab.tables.blocks import Lines, line_numbers
 from tdlab.tables.labels import bare_word, from_cell
 from tdlab.tables.numbers import EITHER, decimal_mark, parse_number
 from tdlab.tables.table import Indices, Table
+from tdlab.threads import in_parallel
 
 
 class TextTable(Table):
@@ -71,10 +72,14 @@ class TextTable(Table):
 
     def _floats(self, column: str, part: int) -> NDArray[np.float64]:
         mark = decimal_mark(self._marked(column, part)) or self._mark_from_other_columns(column, part)
-        values, first = np.empty(len(self)), 0
-        for block in self.columns[column][part]:
-            rows = slice(first, first := first + len(block))
-            values[rows] = _parsed(block.dictionary, mark)[to_numpy(block.indices)]
+        blocks = self.columns[column][part]
+        values, edges = np.empty(len(self)), np.cumsum([0, *map(len, blocks)])
+
+        def convert(some: slice) -> None:
+            for block, first in zip(blocks[some], edges[some], strict=False):
+                values[first : first + len(block)] = _parsed(block.dictionary, mark)[to_numpy(block.indices)]
+
+        in_parallel(convert, [slice(place, place + 1) for place in range(len(blocks))])
         return values
 
     def _marked(self, column: str, part: int = 0) -> Iterator[str]:
