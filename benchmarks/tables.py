@@ -34,7 +34,9 @@ def write_log(path, rows, digits=4, rows_a_state=1000, more_columns=0):
         "next_state": states[(s + hop) % S],
         "terminated": hop == 0,
     }
-    table = pd.DataFrame(columns | {f"sensor {i}": rng.integers(1000, size=rows) for i in range(more_columns)})
+    table = pd.DataFrame(
+        columns | {f"sensor {i}": rng.integers(1000, size=rows) for i in range(more_columns)}
+    )
     table.to_csv(path, index=False)
 
 
@@ -99,8 +101,8 @@ def main(rows):
     jobs = {"pandas and SciPy": fit_by_hand, "pandas, only reading": pd.read_csv, "tdlab.fit": tdlab.fit}
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder, "small.csv"), Path(folder, "large.csv")
-        write_log(small, 100_000)
         for shape, options in SHAPES.items():
+            write_log(small, rows // 10, **options)
             write_log(large, rows, **options)
             print(f"{shape}: {rows:,} rows, {large.stat().st_size / 1e6:.0f} MB")
             for name, job in jobs.items():

@@ -199,6 +199,15 @@ def test_numbers_are_written_exactly_and_gaps_are_empty(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    "labels", [[-0.0, 0.00012, 2.5, 9_999_999_999], [1e-7, 0.5], [10**10, 10**14], [(-1, 0), (7,)]]
+)
+def test_numeric_labels_come_back_from_a_file(labels, tmp_path):
+    write_csv(tmp_path / "out.csv", {"state": labels, "reward": [0.5] * len(labels)})
+    assert read_table(tmp_path / "out.csv", PAIR).labels("state")[0] == labels
+    assert (tmp_path / "out.csv").read_text("utf-8").endswith(",0.5\n")
+
+
 def test_tables_do_not_wait_for_pandas_to_import(saved):
     path = saved(CLEAN.replace("0.75", "75%") + "\n")
     script = (

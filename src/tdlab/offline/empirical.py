@@ -67,8 +67,9 @@ def tabular_fit(
 
 
 def _one_step_model(log: Log, gamma: float, unknown_value: float, rows: Any = np.s_[:]) -> MDP:
-    r = log.r + gamma * unknown_value * log.dead_ends
-    ends = log.terminated | log.dead_ends
+    r, ends = log.r, log.terminated
+    if log.dead_ends.any():
+        r, ends = r + gamma * unknown_value * log.dead_ends, ends | log.dead_ends
     return frequency_model(log, log.pairs[rows], log.s_next[rows], ends[rows], r[rows], gamma)
 
 
@@ -85,10 +86,9 @@ def frequency_model(
     assert isinstance(log.states, Finite)
     S, A = log.shape
     outcome, keys = distinct_numbers((pairs * S + s_next) * 2 + ends)
-    mass = np.bincount(outcome, weights)
-    mean_reward = np.bincount(outcome, r if weights is None else r * weights) / mass
+    mass, total = np.bincount(outcome, weights), np.bincount(outcome, r if weights is None else r * weights)
     order = keys.argsort()  # So that the order of the rows does not change the model.
-    keys, mass, mean_reward = keys[order], mass[order], mean_reward[order]
+    keys, mass, total = keys[order], mass[order], total[order]
     pair, there = np.divmod(keys // 2, S)
     visits = log.counts.sum(axis=1)
     return MDP.from_outcomes(
@@ -96,7 +96,7 @@ def frequency_model(
         pair % A,
         there,
         mass / np.bincount(pair, mass)[pair],
-        mean_reward,
+        total / mass,
         keys % 2 == 1,
         states=log.states.labels,
         actions=log.actions.labels,

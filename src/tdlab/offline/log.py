@@ -66,12 +66,12 @@ class Log:
     @cached_property
     def visited(self) -> NDArray[np.bool_]:
         """The states that some row leaves."""
-        return np.bincount(self.s, minlength=self.shape[0]) > 0
+        return self.counts.sum(axis=1) > 0
 
     @cached_property
     def dead_ends(self) -> NDArray[np.bool_]:
         """The rows that lead, without terminating, to a state that no row leaves."""
-        return ~self.terminated & ~self.visited[self.s_next]
+        return ~(self.terminated | self.visited[self.s_next])
 
     @cached_property
     def arrivals(self) -> NDArray[np.int64]:

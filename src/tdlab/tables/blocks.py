@@ -24,7 +24,7 @@ _BLANK = " \t\xa0\x1a\ufeff"
 class Block(NamedTuple):
     """Whole lines of a file."""
 
-    text: str
+    text: bytes  # In UTF-8.
     lines: range  # Their numbers.
 
 
@@ -70,7 +70,7 @@ class Splitter:
 
     def _split(self, block: Block) -> Rows:
         # Arrow takes a quotation mark after a space for part of the cell.
-        rows = None if '"' in block.text and ' "' in block.text else self._read(block.text, block.lines)
+        rows = None if b'"' in block.text and b' "' in block.text else self._read(block.text, block.lines)
         if rows is None:
             text, lines, unfinished = self._tidied(block)
             rows = self._read(text, np.array(lines, np.int64))
@@ -78,7 +78,7 @@ class Splitter:
             rows = rows._replace(unfinished=unfinished)
         return self._without_fillers(rows)
 
-    def _read(self, text: str, lines: Lines) -> Rows | None:
+    def _read(self, text: bytes, lines: Lines) -> Rows | None:
         """None unless there is a comment or a full row for each of `lines`."""
         comments = []
 
@@ -86,7 +86,7 @@ class Splitter:
             comments.append(row.number - 1)
             return "skip" if self._is_comment(row.text, row.actual_columns) else "error"
 
-        data = text.encode() + b"#\n"  # An open quotation swallows this comment, and so shows.
+        data = text + b"#\n"  # An open quotation swallows this comment, and so shows.
         names = [str(place) for place in range(len(self.header))]
         wanted = [names[place] for place in self.wanted]
         try:
@@ -110,10 +110,12 @@ class Splitter:
         columns = {place: table[str(place)].combine_chunks() for place in self.wanted}
         return Rows(columns, np.delete(line_numbers(lines), comments[:-1]) if comments[:-1] else lines)
 
-    def _tidied(self, block: Block) -> tuple[str, list[int], Block | None]:
+    def _tidied(self, block: Block) -> tuple[bytes, list[int], Block | None]:
         """Rewrite what Arrow cannot read or place: rows of another width or of several lines, and spaced quotations."""
-        source = io.StringIO(block.text, newline="").readlines()
-        reader = csv.reader([*source, "\n"], delimiter=self.delimiter, skipinitialspace=True, strict=True)
+        source = block.text.splitlines(keepends=True)
+        reader = csv.reader(
+            [*map(bytes.decode, source), "\n"], delimiter=self.delimiter, skipinitialspace=True, strict=True
+        )
         width, tidy = len(self.header), io.StringIO()
         writer = csv.writer(tidy, delimiter=self.delimiter)
         lines, line = [], block.lines.start
@@ -131,9 +133,9 @@ class Splitter:
         except csv.Error as error:
             if reader.line_num <= len(source):
                 raise self._misquoted(line, str(error)) from None
-            rest = "".join(source[line - block.lines.start :])
-            return tidy.getvalue(), lines, Block(rest, range(line, block.lines.stop))
-        return tidy.getvalue(), lines, None
+            rest = b"".join(source[line - block.lines.start :])
+            return tidy.getvalue().encode(), lines, Block(rest, range(line, block.lines.stop))
+        return tidy.getvalue().encode(), lines, None
 
     def _is_comment(self, start: str, width: int) -> bool:
         """A label may start with # too, as #12 does."""

@@ -19,6 +19,7 @@ _CONVERTED = re.compile(
 )
 _WORDS = re.compile(r"[^\W\d_]++(?:[ _][^\W\d_]++)*")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
+_INTEGERS = re.compile(rf"\(({_INTEGER.pattern})(, ?({_INTEGER.pattern}))+\)")
 _DECIMAL = re.compile(r"-?[0-9]+(\.[0-9]+|(\.[0-9]+)?e[-+][0-9]+)")
 
 
@@ -53,6 +54,8 @@ def from_cell(cell: str) -> Hashable:
         return int(text)
     if _DECIMAL.fullmatch(text) and repr(float(text)) == text:
         return float(text)
+    if _INTEGERS.fullmatch(text):
+        return tuple(map(int, text[1:-1].split(",")))
     if text.startswith("(") and len(text) < 10_000:
         try:
             value = ast.literal_eval(text)

@@ -63,13 +63,13 @@ def _find_header(file: TextIO, columns: Columns, path: str) -> tuple[list[str], 
 
 def _blocks(file: TextIO, line: int, path: str, progress: Progress) -> Iterator[Block]:
     size = os.fstat(file.fileno()).st_size
-    while text := file.read(BLOCK):
+    while start := file.read(BLOCK):
         end = file.readline(MAX_LINE + 1)
-        text += end
-        if "\0" in text:
+        text = (start + end).encode()
+        if b"\0" in text:
             raise ValueError(f"{path} holds NUL characters: it is damaged, or is not UTF-8 text")
-        if not text.endswith(("\n", "\r")):
-            text += "\n"
+        if not text.endswith((b"\n", b"\r")):
+            text += b"\n"
         lines = range(line, line := line + _count_lines(text))
         if len(end) > MAX_LINE:
             raise ValueError(f"{path}, line {lines[-1]} is too long: the limit is {MAX_LINE:,} characters")
@@ -78,10 +78,10 @@ def _blocks(file: TextIO, line: int, path: str, progress: Progress) -> Iterator[
             progress.update(file.buffer.tell() / size)
 
 
-def _count_lines(text: str) -> int:
+def _count_lines(text: bytes) -> int:
     """A line ends in LF, CR or both."""
-    codes = np.frombuffer(text.encode(), np.uint8)
+    codes = np.frombuffer(text, np.uint8)
     ends = codes == ord("\n")
-    if "\r" in text:
+    if b"\r" in text:
         ends |= (codes == ord("\r")) & ~np.append(ends[1:], False)
     return int(np.count_nonzero(ends))

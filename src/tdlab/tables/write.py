@@ -47,8 +47,12 @@ def _cells(column: Iterable[Any]) -> pa.Array:
             else from_numbers(column)
         )
     values = column.tolist() if isinstance(column, np.ndarray) else list(column)
+    kinds = set(map(type, values)) - {type(None)}
+    # These may be labels, which come back only if Arrow spells them as Python does: without an exponent.
+    if kinds <= {int, float, np.float64} and not any(x and (abs(x) < 1e-4 or abs(x) >= 1e10) for x in values):
+        return _floats(np.array(values, np.float64) + 0.0)
     # Labels repeat, but 1, 1.0 and True are equal and must each keep their own text.
-    if set(map(type, values)) <= {str, int, type(None)}:
+    if kinds <= {str, int}:
         codes, values = distinct_objects(values)
     else:
         codes = np.arange(len(values), dtype=np.int32)
