@@ -267,6 +267,12 @@ def test_lstd_is_exact_where_the_values_are_linear():
         assert (result.v([3, 0.5]), result.q([3, 0.5])[0]) == approx((4 / 0.6, 4 / 0.6))
 
 
+@pytest.mark.parametrize("method", ["lstd", "lspi"])
+def test_a_logged_state_without_features_is_worth_nothing(method):
+    rows = [(0.5, 0, -1, 0.0, False), (0.0, 0, 0, 0.0, False)]
+    assert fit(rows, method, gamma=0.9, features=lambda x: [x]).v(0.5) == approx(-1, abs=1e-5)
+
+
 def test_lspi_steers_to_the_middle_and_keeps_to_its_data():
     rng = np.random.default_rng(0)
     x, action = rng.uniform(-1, 1, 4000), rng.choice([-1, 1], 4000)

@@ -125,6 +125,9 @@ class _System:
         self.gamma, self.ridge = gamma, ridge
         self.equations = Equations(self.log, gamma, self.X, ridge)
         self.shared = _shared(self.X, self.equations.support)
+        # Where every feature is 0, so is the value. The data speaks for that if it has such states too.
+        blank = (self.X != 0).sum(axis=1) == 0
+        self.shared[blank] = self.log.counts[blank].any(axis=0)
         self.reached: Mask = self.shared.sum(axis=1) > 0
         self.covered = _near(self.shared)
         if self.encode is None:  # A finite state that has rows of its own keeps to their actions.

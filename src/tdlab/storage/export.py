@@ -40,8 +40,8 @@ def curve_columns(result: Any, by: str | None = None) -> Columns:
     }
 
 
-def _labelled_columns(results: Sequence[Any], labels: Sequence[str], by: str | None) -> Columns:
-    parts = [curve_columns(result, by) for result in results]
+def _labelled_columns(results: Sequence[Any], labels: Sequence[str]) -> Columns:
+    parts = [curve_columns(result) for result in results]
     agents = np.repeat(np.array(labels, object), [len(part["run"]) for part in parts])
     return {"agent": agents} | {
         name: np.concatenate([part.pop(name) for part in parts]) for name in [*parts[0]]
@@ -56,14 +56,12 @@ def data_frame(columns: Columns) -> Any:
     return pandas.DataFrame(columns)
 
 
-def curves_to_csv(
-    results: Sequence[Any], labels: Sequence[str], path: PathLike, by: str | None = None
-) -> None:
-    write_csv(path, _labelled_columns(results, labels, by))
+def curves_to_csv(results: Sequence[Any], labels: Sequence[str], path: PathLike) -> None:
+    write_csv(path, _labelled_columns(results, labels))
 
 
-def curves_to_pandas(results: Sequence[Any], labels: Sequence[str], by: str | None = None) -> Any:
-    return data_frame(_labelled_columns(results, labels, by))
+def curves_to_pandas(results: Sequence[Any], labels: Sequence[str]) -> Any:
+    return data_frame(_labelled_columns(results, labels))
 
 
 def policy_columns(policy: Any) -> Columns:
