@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from scipy import sparse
 
 from tdlab.cli import main
 from tdlab.offline import equations
@@ -174,6 +175,7 @@ def test_tables_and_one_hot_features_match_plain_value_iteration(seed):
             for v in (q.max(axis=1), q_random.mean(axis=1))
         )
     assert fit(log, gamma=0.9).q_table == approx(q, abs=1e-5)
+    assert fit(log, "lspi", gamma=0.9, features=sparse.eye(6)).q_table == approx(q, abs=1e-5)
     assert fit(log, "lspi", gamma=0.9, features=np.eye(6)).q_table == approx(q, abs=1e-5)
     for method in ("td", "lstd"):
         assert fit(log, method, gamma=0.9, policy="random").q_table == approx(q_random, abs=1e-5)
@@ -271,6 +273,14 @@ def test_lstd_is_exact_where_the_values_are_linear():
 def test_a_logged_state_without_features_is_worth_nothing(method):
     rows = [(0.5, 0, -1, 0.0, False), (0.0, 0, 0, 0.0, False)]
     assert fit(rows, method, gamma=0.9, features=lambda x: [x]).v(0.5) == approx(-1, abs=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
+def test_the_units_of_a_feature_do_not_matter(unit):
+    x = np.linspace(0, 1, 50)
+    log = {"state": x, "action": [0] * 50, "reward": 1 + x, "next_state": x / 2}
+    result = fit(log, "lstd", gamma=0.5, features=lambda x: [1, unit * x, (unit * x) ** 2])
+    assert result.v(0.3) == approx(2 + 0.3 / 0.75, abs=1e-4)
 
 
 def test_lspi_steers_to_the_middle_and_keeps_to_its_data():

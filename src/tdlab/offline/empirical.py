@@ -11,6 +11,7 @@ from tdlab.offline.target import target_table
 from tdlab.planning.evaluate import evaluate
 from tdlab.planning.solve import solve
 from tdlab.problems.mdp import MDP
+from tdlab.problems.rows import index_type
 from tdlab.problems.spaces import Finite
 from tdlab.tables.distinct import distinct_numbers
 
@@ -85,7 +86,7 @@ def frequency_model(
     """Merge the rows that share an outcome, which then pays their mean reward."""
     assert isinstance(log.states, Finite)
     S, A = log.shape
-    outcome, keys = distinct_numbers((pairs * S + s_next) * 2 + ends)
+    outcome, keys = distinct_numbers((pairs.astype(index_type(2 * S * A * S)) * S + s_next) * 2 + ends)
     mass, total = np.bincount(outcome, weights), np.bincount(outcome, r if weights is None else r * weights)
     order = keys.argsort()  # So that the order of the rows does not change the model.
     keys, mass, total = keys[order], mass[order], total[order]

@@ -19,9 +19,12 @@ _ENTRIES = 2**24  # Of the next states' features that are held at once.
 
 
 class Equations:
-    """`X` has x(s) for each state of the log. Until `follow` is called, no action a' is taken."""
+    """`X` has x(s) for each state of the log, and `ridge` an entry for each feature.
 
-    def __init__(self, log: Log, gamma: float, X: Matrix, ridge: float) -> None:
+    Until `follow` is called, no action a' is taken.
+    """
+
+    def __init__(self, log: Log, gamma: float, X: Matrix, ridge: Floats) -> None:
         self.log, self.gamma = log, gamma
         # support[i, a]: whether feature i is active in any row that takes action a.
         self.support = abs(X).T @ (log.counts * 1.0) > 0
@@ -49,10 +52,8 @@ class Equations:
         for counts in log.counts.T:
             x = self.X[states := np.flatnonzero(counts)]
             squares.append(_products(x, sparse.diags_array(counts[states] * 1.0) @ x))
-        # In proportion to the features' own scale, so that their units do not matter.
-        sizes = abs(self.X).max(axis=0)
-        ridge *= np.median(sizes.toarray() if sparse.issparse(sizes) else sizes) ** 2
-        self.matrix = self._trimmed(sparse.block_diag(squares)) + ridge * sparse.eye_array(len(self.unknowns))
+        ridges = sparse.diags_array(np.tile(ridge[used], A)[self.unknowns])
+        self.matrix = self._trimmed(sparse.block_diag(squares)) + ridges
         self._diagonal = self.matrix.diagonal()
         self._guess = np.zeros(len(self.unknowns)) if len(self.unknowns) > ALWAYS_FACTORED else None
 

@@ -43,6 +43,14 @@ def encode_log(log: Log, features: Any, merge: bool) -> tuple[Log, Matrix, "Poin
     return log, X, encode
 
 
+def sizes(features: Any, X: Matrix) -> NDArray[np.float64]:
+    """The largest size of each feature. The package's own reach 1, if not at the states of the log."""
+    if features is None or isinstance(features, CoordinateFeatures):
+        return np.ones(X.shape[1])
+    largest = abs(X).max(axis=0)
+    return np.ravel(largest.toarray() if sparse.issparse(largest) else largest)
+
+
 def _of_states(features: Any, log: Log) -> Matrix:
     """x(s) for every state of a finite log. By default, one feature for each."""
     assert isinstance(log.states, Finite)

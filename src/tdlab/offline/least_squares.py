@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.offline.equations import Equations
-from tdlab.offline.features import Matrix, encode_log
+from tdlab.offline.features import Matrix, encode_log, sizes
 from tdlab.offline.log import Log
 from tdlab.offline.results import Coverage, Fit, LoggedPolicy
 from tdlab.offline.target import target_at, target_table
@@ -44,7 +44,7 @@ def lstd(
     reached = system.reached
     if policy is None:
         # State values are the action values of a log in which every row takes the same action.
-        states = Equations(replace(log, a=np.zeros_like(log.a), actions=Finite([0])), gamma, X, system.ridge)
+        states = Equations(replace(log, a=np.zeros_like(log.a), actions=Finite([0])), gamma, X, system.ridges)
         notes = system.dead_end_note(~reached, worth)
         states.follow(reached[:, None].astype(np.float64))
         w = states.solve(worth)[:, 0]
@@ -123,7 +123,8 @@ class _System:
             is_local = self.encode is not None and isinstance(self.encode.features, TileCoding | RadialBasis)
             ridge = LOCAL_RIDGE if is_local else RIDGE
         self.gamma, self.ridge = gamma, ridge
-        self.equations = Equations(self.log, gamma, self.X, ridge)
+        self.ridges = ridge * sizes(features, self.X) ** 2  # So that the units of a feature do not matter.
+        self.equations = Equations(self.log, gamma, self.X, self.ridges)
         self.shared = _shared(self.X, self.equations.support)
         # Where every feature is 0, so is the value. The data speaks for that if it has such states too.
         blank = (self.X != 0).sum(axis=1) == 0

@@ -37,8 +37,8 @@ def read_model(path: str | os.PathLike[str], *, gamma: float | None = None, star
     states, (s, s_next) = table.labels("state", "next_state")
     actions, (a,) = table.labels("action")
     ends = table.flags("terminated")
-    s_next = checked_next_states(table, s, s_next, ends)
     table.refuse(a < 0, "action", "given in every row")
+    s_next = checked_next_states(table, s, s_next, ends)
     p, r = table.numbers("probability"), table.numbers("reward")
     table.refuse((p < 0) | (p > 1 + 1e-6), "probability", "from 0 to 1, or a percentage such as 25%")
 
