@@ -179,3 +179,10 @@ def test_a_users_title_takes_the_place_of_ours():
     ax = tdlab.plots.plot_grid("cliff", range(48), ax=Figure().add_subplot(), title="Ours")
     ax.set_title("Mine")
     assert [ax.get_title(side) for side in ("left", "center", "right")] == ["", "Mine", ""]
+
+
+def test_a_fixed_policy_is_plotted_beside_a_learner(tmp_path):
+    with tdlab.uncompiled():
+        study = tdlab.compare("grid-4x4", [tdlab.TD(), tdlab.Sarsa()], episodes=3, runs=2)
+    assert study.plot(ax=Figure().add_subplot()).get_ylabel() == "Return per episode"
+    assert len(study.plot("path", Figure().add_subplot()).lines) == 1

@@ -1,5 +1,6 @@
 """A result's learning curves as one row for each run, on a common axis."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from tdlab import checks
 from tdlab.compiler.component import Floats, Integers
 from tdlab.compiler.functions import kernel
 from tdlab.experiments.result import Result
-from tdlab.experiments.scores import rewards_only_speed
+from tdlab.experiments.summary import default_score
 
 POINTS = 100
 NAMES = {
@@ -27,12 +28,11 @@ class Series(NamedTuple):
     window: int = 1  # How many episodes, stretches or snapshots each point averages.
 
 
-def default_quantity(result: Result) -> str:
-    if not result.has_policy and "value_error" in result.history:
-        return "value_error"
-    if rewards_only_speed(result.problem):
-        return "length"
-    return "reward" if result.problem.time_limit is None else "return"
+def default_quantity(results: Sequence[Result]) -> str:
+    """What `default_score` is the mean of."""
+    if (score := default_score(results)) != "mean":
+        return score
+    return "reward" if results[0].problem.time_limit is None else "return"
 
 
 def series(result: Result, y: str, x: str | None = None, window: int | None = None) -> Series:

@@ -45,7 +45,7 @@ def plot_curves(
         baselines: Whether to mark the optimal and the random policy.
     """
     checks.one_of("band", band, BANDS)
-    y = y or default_quantity(results[0])
+    y = y or default_quantity(results)
     curves = [series(result, y, x, window) for result in results]
     ax, centres, caption = axes(ax), [], ""
     earlier = [line.get_ydata() for line in ax.lines if line.get_gid() == CURVE]  # From other calls.

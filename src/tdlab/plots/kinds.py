@@ -48,9 +48,11 @@ def _plot_paths(
     results: Sequence[Result], labels: Sequence[str], ax: Axes | None, run: int | None = None
 ) -> Axes:
     grid_of(results[0].problem)
+    has_policies = any(result.has_policy for result in results)  # If none has one, `policies` says so.
     tables = {
         label: result.policies[typical_run(result, run)].table
         for label, result in zip(labels, results, strict=True)
+        if result.has_policy or not has_policies
     }
     title = "Greedy path of " + ("the median run" if run is None else f"run {run}")
     return plot_paths(results[0].problem, tables, ax, title)
