@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,11 +44,14 @@ def one_of(name: str, value: Any, options: Collection[str]) -> str:
     """Return `value` if it is among `options`; otherwise suggest the nearest."""
     if isinstance(value, str) and value in options:
         return value
+    listed = ", ".join(list(options)[:24]) + ", ..." * (len(options) > 24) or "none"
+    raise ValueError(f"unknown {name} {value!r}: {suggestion(value, options) or f'choose from {listed}'}")
+
+
+def suggestion(value: Any, options: Iterable[str]) -> str | None:
     lowered = {option.lower(): option for option in options}
     nearest = difflib.get_close_matches(str(value).lower(), lowered, n=1)
-    listed = ", ".join(list(options)[:24]) + ", ..." * (len(options) > 24) or "none"
-    mend = f"did you mean {lowered[nearest[0]]!r}?" if nearest else f"choose from {listed}"
-    raise ValueError(f"unknown {name} {value!r}: {mend}")
+    return f"did you mean {lowered[nearest[0]]!r}?" if nearest else None
 
 
 def fits_in_memory(what: str, size: float, mend: str) -> None:

@@ -127,3 +127,12 @@ def test_an_environment_shows_whole_number_labels_whatever_their_order():
     assert (observation, info["action_mask"].tolist()) == (1, [1, 0, 1])
     assert env.step(policy(1))[:2] == (0, 5) and env.step(policy(0))[:2] == (1, 7)
     assert tdlab.evaluate(env, policy, gamma=0.5).v(1) == pytest.approx((5 + 7 / 2) / (1 - 1 / 4))
+
+
+def test_a_mistyped_label_gets_the_nearest():
+    model = tdlab.MDP(np.eye(2)[:, None], [[0], [1]], gamma=0.5, states=["As new", "Worn"])
+    policy = tdlab.solve(model).policy
+    with pytest.raises(ValueError, match=r"unknown state 'worn': did you mean 'Worn'\?"):
+        policy("worn")
+    with pytest.raises(ValueError, match=r"unknown state 3: the states are 'As new', 'Worn'$"):
+        policy(3)

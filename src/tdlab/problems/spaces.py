@@ -10,6 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tdlab import checks
+
+MOST_SEARCHED = 10_000  # Labels, for one that is like a mistyped one.
+
 
 def as_label(value: Any) -> Hashable:
     """Make a value hashable: arrays and lists become tuples, and a dict the tuple of its values by sorted key."""
@@ -69,8 +73,14 @@ class Finite:
                 return self.labels.index(as_label(label))  # type: ignore[arg-type]
             return self._places[as_label(label)]
         except (KeyError, TypeError, ValueError):
-            known = f"{self.labels[0]!r}, ..., {self.labels[-1]!r}"
-            raise ValueError(f"unknown {self.kind} {label!r}: the {self.kind}s are {known}") from None
+            raise ValueError(f"unknown {self.kind} {label!r}: {self._mend(label)}") from None
+
+    def _mend(self, label: Any) -> str:
+        labels = self.labels
+        is_searched = isinstance(label, str) and len(labels) <= MOST_SEARCHED
+        texts = [other for other in labels if isinstance(other, str)] if is_searched else []
+        known = map(repr, labels) if len(labels) <= 6 else [repr(labels[0]), "...", repr(labels[-1])]
+        return checks.suggestion(label, texts) or f"the {self.kind}s are {', '.join(known)}"
 
 
 @dataclass(frozen=True, eq=False)
