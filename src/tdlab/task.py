@@ -36,4 +36,4 @@ class Task:
         self.clock = Clock()
         self.random = Random("agent")
         self.watcher = watcher or Watcher()
-        self.encoders: list[Any] = []  # Of the value functions made so far.
+        self.functions: list[Any] = []  # The value functions made so far.

@@ -13,10 +13,10 @@ from scipy import stats
 import tdlab
 from tdlab.compiler.batch import Batch
 from tdlab.compiler.component import Component, fixed
+from tdlab.compiler.elementary import near_cos
 from tdlab.compiler.functions import kernel
 from tdlab.compiler.random import Random
-from tdlab.compiler.rows import draw_at_least, maximum, sum_rows
-from tdlab.compiler.trig import near_cos
+from tdlab.compiler.rows import draw_best, maximum, sum_rows
 from tdlab.problems.sampling import Lottery
 
 
@@ -33,12 +33,12 @@ def use_rows(batch, table, rows, bits):
     best = maximum(run.sums, run.mask)
     return (
         best,
-        draw_at_least(run.sums, run.mask, best, bits),
-        draw_at_least(run.sums, run.mask, -np.inf, bits),
+        draw_best(run.sums, run.mask, bits, False),
+        draw_best(run.sums, run.mask, bits, True),
     )
 
 
-@pytest.mark.parametrize("width", [1, 2, 3, 4, 5, 7, 8, 9, 17, 32, 33, 200])
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 6, 7, 8, 9, 17, 32, 33, 200])
 def test_vector_instructions_equal_their_python_definitions(width):
     rng, batch = np.random.default_rng(width), Batch(Rows(width), range(1))
     for _ in range(300):

@@ -153,7 +153,7 @@ def test_huge_preferences_give_one_half_each():
     script = Script(Reinforce(), actions=2)
     script.rule.h.w[0] = 1000, 1000
     script.begin(0)
-    assert script.rule.pi.pi.tolist() == [0.5, 0.5]
+    assert (script.rule.pi.odds / script.rule.pi.total).tolist() == [0.5, 0.5]
 
 
 @pytest.mark.parametrize("h", [[0, -1e6], [0, 1e6], [1e300, 0], [math.nan, math.nan]])

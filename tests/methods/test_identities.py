@@ -97,6 +97,27 @@ def test_looking_to_the_end_is_every_visit_monte_carlo(agent, seed):
     np.testing.assert_allclose(scripted_weights(agent, states, rewards, 0.9, terminated=True), v)
 
 
+@pytest.mark.parametrize("terminated", [True, False])
+@pytest.mark.parametrize("lam", [0.3, 0.9, 1])
+def test_the_offline_lambda_return_is_its_definition_past_the_horizon(lam, terminated):
+    rng, v = np.random.default_rng(0), np.zeros(4)
+    states, rewards = rng.integers(4, size=61).tolist(), rng.normal(size=60)
+    for t in range(60):
+        G = 0 if terminated else v[states[60]]
+        for k in range(59, t - 1, -1):
+            G = rewards[k] + 0.6 * (G if k == 59 else (1 - lam) * v[states[k + 1]] + lam * G)
+        v[states[t]] += 0.3 * (G - v[states[t]])
+    learned = scripted_weights(
+        TD(lam=lam, offline=True, alpha=0.3),
+        states,
+        rewards,
+        0.6,
+        terminated=terminated,
+        truncated=not terminated,
+    )
+    np.testing.assert_allclose(learned, v, atol=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("binary", [True, False])
 def test_true_online_is_the_online_lambda_return_algorithm(binary, seed):

@@ -7,6 +7,7 @@ from tdlab.agents.policy_gradient import Normalizer, PolicyGradient, ascend, dec
 from tdlab.agents.rule import Rule
 from tdlab.agents.schedules import refuse_visit_count
 from tdlab.compiler.component import Floats, Mask, fixed
+from tdlab.compiler.formulas import times
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import blank
 from tdlab.task import Task
@@ -127,8 +128,7 @@ class ActorCriticRule(Rule):
         delta = target - old
         self.average_reward += self.beta * delta
         score = self.pi.score(self.A)
-        for i in range(len(score)):
-            score[i] *= self.gamma_t
+        times(score, score, self.gamma_t)
         V.decay(self.gamma * self.lam)
         V.accumulate(S, 0, 1.0)  # z ← γλ z + ∇v(S)
         h.decay(self.gamma * self.lam)

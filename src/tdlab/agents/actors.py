@@ -12,7 +12,7 @@ from tdlab.compiler.component import Component, Floats, Integers, Mask, fixed, s
 from tdlab.compiler.foreign import PythonCall, users_code
 from tdlab.compiler.functions import inline
 from tdlab.compiler.members import is_allowed
-from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.compiler.rows import argmax, count_allowed, draw_best
 from tdlab.policy import StepPolicy, policy_table, read_policy_file
 from tdlab.problems.simulator import blank
 from tdlab.problems.spaces import Continuous, Finite
@@ -50,12 +50,10 @@ class DeterministicActor(Actor):
 
 class UniformActor(Actor):
     def act(self, observation: Any, mask: Mask) -> int:
-        return draw_at_least(self.pi, mask, -np.inf, self.random.below(2**32))
+        return draw_best(self.pi, mask, self.random.below(2**32), True)
 
     def probabilities(self, observation: Any, mask: Mask) -> Floats:
-        allowed = 0
-        for a in range(len(self.pi)):
-            allowed += mask[a]
+        allowed = count_allowed(mask)
         for a in range(len(self.pi)):
             self.pi[a] = mask[a] / allowed
         return self.pi
@@ -111,7 +109,7 @@ class GreedyActor(DeterministicActor):
 
     def act(self, observation: Any, mask: Mask) -> int:
         values = self.Q.values(self.Q.encode(observation))
-        return draw_at_least(values, mask, maximum(values, mask), 0)
+        return argmax(values, mask)
 
 
 class PythonActor(DeterministicActor):

@@ -16,11 +16,13 @@ from tdlab.agents.rule import Rule
 from tdlab.agents.schedules import Rate, VisitCount
 from tdlab.agents.stochastic import LearnedSoftmax
 from tdlab.compiler.component import Floats, Mask, filled, fixed
-from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.compiler.rows import draw_best
 from tdlab.problems.problem import Problem
 from tdlab.task import Task
 from tdlab.values.function import ValueFunction
 from tdlab.values.table import TableFunction
+
+TINY = 1e-300  # It keeps an untried action's bound infinite where c √(ln t) is 0.
 
 
 def _step_size(agent: Agent, task: Task, function: ValueFunction) -> Rate:
@@ -70,8 +72,7 @@ class UCB(Myopic):
         return super().adapt(problem)
 
     def rule(self, task: Task) -> Rule:
-        Q = self.action_values(task)
-        return BanditRule(Q, _step_size(self, task, Q), UpperConfidence(task, self.c))
+        return UCBRule(self, task)
 
 
 class BanditRule(Rule):
@@ -89,25 +90,33 @@ class BanditRule(Rule):
         return 0 if terminated or truncated else self.begin(observation, mask)
 
 
-class UpperConfidence(Behaviour):
-    def __init__(self, task: Task, c: float) -> None:
-        super().__init__(task)
-        self.c = c
-        self.t = np.zeros(len(task.problem.observations))
-        self.N = fixed(filled((len(self.t), task.action_count), 0))
-        self.spreads = fixed(filled((len(self.t), task.action_count), np.inf))  # 1 / √N
+class UCBRule(Rule):
+    def __init__(self, agent: UCB, task: Task) -> None:
+        self.Q = agent.action_values(task)
+        self.alpha = _step_size(agent, task, self.Q)
+        self.c, self.random = agent.c, task.random
+        shape = len(task.problem.observations), task.action_count
+        self.t, self.N = filled(shape[:1], 1), fixed(filled(shape, 0))
+        # ln t and 1 / √N are worked out when they change, so that no choice waits for them.
+        self.ln_t, self.spreads = filled(shape[:1], 0), fixed(filled(shape, np.inf))
         self.bounds = fixed(np.zeros(task.action_count))
+        self.S = self.A = 0
 
-    def choose(self, S: int, values: Floats, mask: Mask) -> int:
-        self.t[S] += 1
-        # The tiny term keeps an untried action's bound infinite where c √(ln t) is 0.
-        scale, spreads = self.c * math.sqrt(math.log(self.t[S])) + 1e-300, self.spreads[S]
+    def begin(self, S: int, mask: Mask) -> int:
+        Q, scale, spreads = self.Q.values(S), self.c * math.sqrt(self.ln_t[S]) + TINY, self.spreads[S]
         for a in range(len(self.bounds)):
-            self.bounds[a] = values[a] + scale * spreads[a]
-        A = draw_at_least(self.bounds, mask, maximum(self.bounds, mask), self.random.below(2**32))
+            self.bounds[a] = Q[a] + scale * spreads[a]
+        self.S, self.A = S, draw_best(self.bounds, mask, self.random.below(2**32), False)
+        return self.A
+
+    def step(self, R: float, S_next: int, mask: Mask, terminated: bool, truncated: bool) -> int:
+        S, A = self.S, self.A
+        self.t[S] += 1
+        self.ln_t[S] = math.log(self.t[S])
         self.N[S, A] += 1
-        spreads[A] = 1 / math.sqrt(self.N[S, A])
-        return A
+        self.spreads[S, A] = math.sqrt(self.N[S, A]) * (1 / self.N[S, A])
+        self.Q.learn(S, A, R, self.alpha.visit(S, A))
+        return 0 if terminated or truncated else self.begin(S_next, mask)
 
 
 class GradientBandit(Myopic):

@@ -8,7 +8,8 @@ from tdlab.agents.agent import Control
 from tdlab.agents.bootstrapping import Bootstrapping
 from tdlab.agents.rule import Rule
 from tdlab.compiler.component import Floats, Mask, fixed
-from tdlab.compiler.rows import average, draw_at_least, maximum
+from tdlab.compiler.formulas import row_formula
+from tdlab.compiler.rows import draw_best
 from tdlab.task import Task
 
 
@@ -25,6 +26,11 @@ class DoubleQLearning(Bootstrapping, Control):
 
     def rule(self, task: Task) -> Rule:
         return DoubleQLearningRule(self, task)
+
+
+@row_formula
+def _mean(first: Any, second: Any) -> Any:
+    return (first + second) * 0.5
 
 
 class DoubleQLearningRule(Rule):
@@ -50,13 +56,13 @@ class DoubleQLearningRule(Rule):
         target = R
         if not terminated:
             values = Q.values(S_next)
-            best = draw_at_least(values, mask, maximum(values, mask), bits >> 1)
+            best = draw_best(values, mask, bits >> 1, False)
             target += self.gamma * other.value(S_next, best)
         Q.learn(S, A, target, alpha.visit(S, A))
         return 0 if terminated or truncated else self.act(S_next, mask)
 
     def act(self, S: int, mask: Mask) -> int:
-        average(self.Q1.values(S), self.Q2.values(S), self.mean)
+        _mean(self.mean, self.Q1.values(S), self.Q2.values(S))
         self.S, self.A = S, self.policy.choose(S, self.mean, mask)
         return self.A
 

@@ -13,7 +13,7 @@ from tdlab.agents.rule import Rule
 from tdlab.agents.schedules import Linear, Schedule, rate
 from tdlab.compiler.component import Floats, Mask, fixed
 from tdlab.compiler.functions import outline
-from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.compiler.rows import argmax
 from tdlab.compiler.simd import load, store
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
@@ -137,7 +137,7 @@ class DQNRule(Rule):
             return R
         self.Q.forward(self.frozen, S_next, self.frozen_values)
         chooser = self.Q.values(S_next) if self.is_double else self.frozen_values
-        return R + self.gamma * self.frozen_values[draw_at_least(chooser, mask, maximum(chooser, mask), 0)]
+        return R + self.gamma * self.frozen_values[argmax(chooser, mask)]
 
     def weights(self) -> dict[str, Floats]:
         return {"Q": self.Q.portable_weights()}

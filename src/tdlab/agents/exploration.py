@@ -1,6 +1,5 @@
 """Ways to choose an action from its values while learning."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,10 @@ import numpy as np
 from tdlab.agents.actors import Actor
 from tdlab.agents.schedules import Rate
 from tdlab.compiler.component import Component, Floats, Mask, fixed
+from tdlab.compiler.elementary import exp
+from tdlab.compiler.formulas import costly_row_formula, times
 from tdlab.compiler.functions import inline
-from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.compiler.rows import count_allowed, count_best, draw_best, maximum
 from tdlab.task import Task
 
 
@@ -68,41 +69,43 @@ class EpsilonGreedy(Behaviour):
     def choose(self, S: int, values: Floats, mask: Mask) -> int:
         bits = self.random.bits()  # The high half decides whether to explore, and the low half picks.
         explores = np.int64(bits >> np.uint64(32)) < self.epsilon.visit(S, 0) * 2.0**32
-        best = maximum(values, mask)
-        return draw_at_least(
-            values, mask, -np.inf if explores else best, int(np.int64(bits & np.uint64(2**32 - 1)))
-        )
+        return draw_best(values, mask, int(np.int64(bits & np.uint64(2**32 - 1))), bool(explores))
 
     def probabilities(self, S: int, values: Floats, mask: Mask) -> Floats:
         epsilon, best = self.epsilon.at(S, 0), maximum(values, mask)
-        allowed = ties = 0
-        for a in range(len(self.pi)):
-            allowed += mask[a]
-            ties += mask[a] & (not values[a] < best)
+        allowed, ties = count_allowed(mask), count_best(values, mask)
         explored, exploited = epsilon / allowed, (1 - epsilon) / ties
         for a in range(len(self.pi)):
             self.pi[a] = mask[a] * (explored + exploited * (not values[a] < best))
         return self.pi
 
     def expected(self, observation: Any, S: int, values: Floats, mask: Mask) -> float:
-        epsilon, total, allowed = self.epsilon.at(S, 0), 0.0, 0
+        epsilon, total = self.epsilon.at(S, 0), 0.0
         for a in range(len(self.pi)):
             total += values[a] if mask[a] else 0.0
-            allowed += mask[a]
-        return (1 - epsilon) * maximum(values, mask) + epsilon / allowed * total
+        return (1 - epsilon) * maximum(values, mask) + epsilon / count_allowed(mask) * total
+
+
+@costly_row_formula
+def _odds(preference: Any, best: Any, coldness: Any, is_allowed: Any) -> Any:
+    # The best, and anything that is not a number, weighs 1: the result is always a distribution.
+    gap = (preference - best) * coldness
+    return np.where(is_allowed, exp(np.where(gap < 0, gap, 0.0)), 0.0)
+
+
+@inline
+def softmax_odds(preferences: Floats, mask: Mask, temperature: float, out: Floats) -> float:
+    """Write numbers in proportion to exp(preference / temperature), which cannot overflow, and return their sum."""
+    _odds(out, preferences, maximum(preferences, mask), 1 / temperature, mask)
+    total = out[0]
+    for a in range(1, len(out)):
+        total += out[a]
+    return total
 
 
 @inline
 def softmax(preferences: Floats, mask: Mask, temperature: float, out: Floats) -> None:
-    """Write probabilities in proportion to exp(preference / temperature), which cannot overflow."""
-    best, total = maximum(preferences, mask), 0.0
-    for a in range(len(out)):
-        # The best, and anything that is not a number, weighs 1: the result is always a distribution.
-        gap = preferences[a] - best
-        out[a] = mask[a] * (math.exp(gap / temperature) if gap < 0 else 1.0)
-        total += out[a]
-    for a in range(len(out)):
-        out[a] /= total
+    times(out, out, 1 / softmax_odds(preferences, mask, temperature, out))
 
 
 class Softmax(Behaviour):
@@ -111,8 +114,7 @@ class Softmax(Behaviour):
         self.temperature = temperature
 
     def choose(self, S: int, values: Floats, mask: Mask) -> int:
-        softmax(values, mask, self.temperature.visit(S, 0), self.pi)
-        return self.random.choice(self.pi)
+        return self.random.choice(self.pi, softmax_odds(values, mask, self.temperature.visit(S, 0), self.pi))
 
     def probabilities(self, S: int, values: Floats, mask: Mask) -> Floats:
         softmax(values, mask, self.temperature.at(S, 0), self.pi)

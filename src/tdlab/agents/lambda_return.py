@@ -11,7 +11,7 @@ from tdlab.compiler.functions import outline
 from tdlab.problems.simulator import blank
 from tdlab.task import Task
 from tdlab.values.function import WHOLE_EPISODE
-from tdlab.values.traces import NEGLIGIBLE
+from tdlab.values.traces import lifetime
 
 
 class LambdaReturnRule(Rule):
@@ -30,6 +30,9 @@ class LambdaReturnRule(Rule):
         self.alpha = agent.step_size(task, self.V)
         self.policy = agent.following(task)
         self.gamma, self.lam = task.gamma, lam
+        self.horizon = (
+            int(min(lifetime(task.gamma * lam), task.problem.time_limit)) + 1
+        )  # Later values do not count.
         self.S, self.R = per_step(dtype=np.int64), per_step()  # Sₜ and Rₜ₊₁
         self.T, self.A = 0, blank(task.problem.actions)
 
@@ -52,14 +55,28 @@ class LambdaReturnRule(Rule):
     @outline
     def learn(self, terminated: bool) -> None:
         # Gₜ^λ = Rₜ₊₁ + γ (1 − λ) v(Sₜ₊₁) + γλ Gₜ₊₁^λ. Its rewards are summed once, and its values for each t.
-        V, T, decay = self.V, self.T, self.gamma * self.lam
+        V, T, gamma, lam = self.V, self.T, self.gamma, self.lam
         for t in range(T - 2, -1, -1):
-            self.R[t] += decay * self.R[t + 1]
+            self.R[t] += gamma * lam * self.R[t + 1]
         for t in range(T):
-            G, weight, k = self.R[t], self.gamma * (1 - self.lam), t + 1
-            while k < T and weight > NEGLIGIBLE * (1 - self.lam):
-                G += weight * V.value(self.S[k], 0)
-                weight, k = weight * decay, k + 1
-            if not terminated:
-                G += self.gamma * decay ** (T - 1 - t) * V.value(self.S[T], 0)
+            G, sees_end = self.R[t], T - 1 - t < self.horizon
+            if lam < 1:
+                G += gamma * (1 - lam) * self.decayed_values(t + 1, T if sees_end else t + 1 + self.horizon)
+            if sees_end and not terminated:
+                G += gamma * (gamma * lam) ** (T - 1 - t) * V.value(self.S[T], 0)
             V.learn(self.S[t], 0, G, self.alpha.visit(self.S[t], 0))
+
+    def decayed_values(self, start: int, stop: int) -> float:
+        """v(S[start]) + γλ v(S[start + 1]) + ..., up to `stop`. Four terms at a time do not wait for each other."""
+        total, k, d = 0.0, stop, self.gamma * self.lam
+        while k - 4 >= start:
+            k -= 4
+            four = (self.v(k) + d * self.v(k + 1)) + d * d * (self.v(k + 2) + d * self.v(k + 3))
+            total = four + d * d * d * d * total
+        while k > start:
+            k -= 1
+            total = self.v(k) + d * total
+        return total
+
+    def v(self, t: int) -> float:
+        return self.V.value(self.S[t], 0)

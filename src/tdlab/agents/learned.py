@@ -9,9 +9,9 @@ import numpy as np
 
 from tdlab.agents.actors import Actor, GreedyActor
 from tdlab.compiler.batch import Batch
-from tdlab.compiler.component import Fixed, Floats, Mask, each, fixed
+from tdlab.compiler.component import Fixed, Floats, Mask, each, fixed, shared
 from tdlab.compiler.functions import kernel
-from tdlab.policy import Policy
+from tdlab.policy import Policy, as_action
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
@@ -27,6 +27,16 @@ def _evaluate(functions: Batch[ValueFunction], observations: np.ndarray, out: Fl
             values = function.values(function.encode(observations[i]))
             for output in range(out.shape[2]):
                 out[run, i, output] = values[output]
+
+
+@kernel
+def _argmax(rows: Floats, out: np.ndarray) -> None:
+    """NumPy's takes six times as long on short rows."""
+    for i in range(len(rows)):
+        best, chosen = rows[i, 0], 0
+        for a in range(1, rows.shape[1]):
+            best, chosen = (rows[i, a], a) if rows[i, a] > best else (best, chosen)
+        out[i] = chosen
 
 
 class Learned:
@@ -67,14 +77,15 @@ class Learned:
         """A new (runs, observations, outputs) array."""
         if name not in self.weights:
             raise ValueError(f"this agent learns no {'action' if name == 'Q' else 'state'} values")
+        if isinstance(self.features, Table):
+            table = self.weights[name]
+            return table.copy() if observations is None else table.take(observations, axis=1)
         if observations is None:
             if not isinstance(self.problem.observations, Finite):
                 raise ValueError(
                     f"{self.problem.name} has continuous states, so no table: use q(state) or v(state)"
                 )
             observations = np.arange(len(self.problem.observations))
-        if isinstance(self.features, Table):
-            return self.weights[name].take(observations, axis=1)
         if name not in self._readers:
             self._readers[name] = Batch(self.function(name), range(len(self)))
         out = np.empty((len(self), len(observations), self.outputs(name)))
@@ -110,9 +121,9 @@ class Learned:
     def _rows(self, observations: np.ndarray | None) -> Any:
         return slice(len(self.problem.observations)) if observations is None else observations
 
-    def _zero_terminals(self, values: Floats, observations: np.ndarray | None) -> Floats:
+    def _zero_terminals(self, values: np.ndarray, observations: np.ndarray | None) -> np.ndarray:
         if self.problem.model is not None:
-            values[:, self.problem.model.terminal[self._rows(observations)]] = 0.0
+            values[:, self.problem.model.terminal[self._rows(observations)]] = 0
         return values
 
     def q(self, observations: np.ndarray | None = None) -> Floats:
@@ -131,9 +142,15 @@ class Learned:
 
     def actions(self, observations: np.ndarray | None = None, mask: Mask | None = None) -> np.ndarray:
         """Each run's greedy action in each observation: its index, or a vector."""
-        if mask is None:
+        if mask is not None:
+            return np.where(mask, self.evaluate("Q", observations), -np.inf).argmax(axis=2)
+        if observations is not None:
             return self.q(observations).argmax(axis=2)
-        return np.where(mask, self.evaluate("Q", observations), -np.inf).argmax(axis=2)
+        is_plain = isinstance(self.features, Table) and "Q" in self.weights and self.allowed() is None
+        values = self.weights["Q"] if is_plain else self.q()
+        chosen = np.empty(values.shape[:2], np.int64)
+        _argmax(shared(values).reshape(chosen.size, -1), chosen.reshape(-1))
+        return self._zero_terminals(chosen, None)
 
     def probabilities(self, observations: np.ndarray | None = None, mask: Mask | None = None) -> Floats:
         """Each run's π(a | s), as (runs, observations, actions)."""
@@ -174,7 +191,7 @@ class LearnedPolicy(Policy):
             action = self._choices[self.observations.index(observation)]
         else:
             action = self.learned.actions(self.learned.internal(observation), self._checked(mask))[0, 0]
-        return self.actions.labels[action] if isinstance(self.actions, Finite) else self.actions.shown(action)
+        return as_action(self.actions, action)
 
     @functools.cached_property
     def _choices(self) -> np.ndarray:

@@ -5,9 +5,10 @@ import numpy as np
 from tdlab import checks
 from tdlab.agents.agent import Control
 from tdlab.agents.bootstrapping import Bootstrapping
-from tdlab.compiler.component import Component, Mask, fixed
+from tdlab.compiler.component import Component, Integers, Mask, fixed, shared
 from tdlab.compiler.members import copy_member
-from tdlab.compiler.rows import maximum
+from tdlab.compiler.memory import CACHED, prefetch, sized_like
+from tdlab.compiler.rows import count_allowed, maximum
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
@@ -68,6 +69,8 @@ class Model(Component):
         self.counts = np.zeros(states * actions, np.int64)  # Of all the outcomes that each pair has had.
         self.rewards, self.successors = np.zeros(self.slots), np.zeros(self.slots, np.int32)
         self.allowed = fixed(np.zeros((states, actions), bool))
+        self.everything = fixed(shared(np.ones(actions, bool)))
+        self.is_restricted = False  # Whether any state has forbidden an action yet.
 
     def pair(self, S: int, A: int) -> int:
         return S * self.actions + A
@@ -89,20 +92,25 @@ class Model(Component):
         self.rewards[slot], self.successors[slot] = R, S_next
         self.counts[pair] += 1
         if S_next != END:
-            copy_member(self.allowed, S_next, mask)
+            self.note_actions(S_next, mask)
+
+    def note_actions(self, S: int, mask: Mask) -> None:
+        copy_member(self.allowed, S, mask)
+        self.is_restricted |= count_allowed(mask) < len(mask)
 
     def value(self, S: int) -> float:
-        return maximum(self.Q.values(self.Q.encode(S)), self.allowed[S])
+        values = self.Q.values(self.Q.encode(S))
+        if self.is_restricted:
+            return maximum(values, sized_like(self.allowed[S], self.everything))
+        return maximum(values, self.everything)
 
     def target(self, slot: int) -> float:
         """R + γ max Q(S′, ·) for one outcome."""
         R, S_next = self.rewards[slot], self.successors[slot]
         return R if S_next == END else R + self.gamma * self.value(S_next)
 
-    def sampled_target(self, pair: int) -> float:
-        return self.target(
-            pair if self.memory == 1 else pair * self.memory + self.random.below(self.kept(pair))
-        )
+    def sampled_slot(self, pair: int) -> int:
+        return pair if self.memory == 1 else pair * self.memory + self.random.below(self.kept(pair))
 
     def expected_target(self, pair: int) -> float:
         if self.memory == 1:
@@ -111,3 +119,50 @@ class Model(Component):
         for k in range(self.kept(pair)):
             total += self.target(pair * self.memory + k)
         return total / self.kept(pair)
+
+
+class Experience(Component):
+    """The states that were observed, and the actions that were taken in each, to draw from."""
+
+    def __init__(self, task: Task, model: Model, draws: int) -> None:
+        self.model, self.random = model, task.random
+        states = len(task.problem.observations)
+        # A row for each state in the order of their coming: the state, how many actions it has, and those.
+        self.rows, self.count = fixed(np.zeros((states, 2 + task.action_count), np.int32)), 0
+        self.row_after = np.zeros(states, np.int32)  # 0 for a state that has none.
+        self.drawn = fixed(np.zeros((draws, 3), np.int64))
+
+    def has_state(self, state: int) -> bool:
+        return self.row_after[state] > 0
+
+    def add(self, state: int, A: int) -> None:
+        if not self.has_state(state):
+            self.rows[self.count, 0] = state
+            self.count += 1
+            self.row_after[state] = self.count
+        row = self.rows[self.row_after[state] - 1]
+        for k in range(row[1]):
+            if row[2 + k] == A:
+                return
+        row[2 + row[1]] = A
+        row[1] += 1
+
+    def draw(self) -> Integers:
+        """Rows of a state, an action and a slot of the model. Drawn together, they wait for memory together."""
+        model, drawn, is_large = self.model, self.drawn, self.count * self.model.actions > CACHED
+        for k in range(len(drawn)):
+            drawn[k, 0] = self.random.below(self.count)
+            prefetch(self.rows, drawn[k, 0])
+        for k in range(len(drawn)):
+            row = self.rows[drawn[k, 0]]
+            state, A = row[0], row[2 + self.random.below(row[1])]
+            drawn[k, 0], drawn[k, 1], drawn[k, 2] = state, A, model.sampled_slot(model.pair(state, A))
+        if is_large:
+            for k in range(len(drawn)):
+                prefetch(model.successors, drawn[k, 2])
+                prefetch(model.rewards, drawn[k, 2])
+                model.Q.anticipate(drawn[k, 0])
+            for k in range(len(drawn)):
+                if model.successors[drawn[k, 2]] != END:
+                    model.Q.anticipate(model.successors[drawn[k, 2]])
+        return drawn

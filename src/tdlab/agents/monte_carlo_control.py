@@ -10,7 +10,7 @@ from tdlab.agents.rule import Rule
 from tdlab.compiler.component import Mask, filled, fixed, per_step
 from tdlab.compiler.functions import clip
 from tdlab.compiler.members import copy_member
-from tdlab.compiler.rows import draw_at_least, maximum
+from tdlab.compiler.rows import argmax, maximum
 from tdlab.problems.problem import Problem
 from tdlab.problems.restart import starting_among
 from tdlab.task import Task
@@ -161,7 +161,7 @@ class OffPolicyRule(Rule):
             G = self.gamma * G + episode.R[t + 1]
             C[S, A] += W
             Q.learn(S, A, G, W / C[S, A])
-            greedy = draw_at_least(Q.values(S), mask, maximum(Q.values(S), mask), 0)
+            greedy = argmax(Q.values(S), mask)
             if greedy != A:
                 break
             W = clip(W / self.b[t], 0.0, HEAVIEST)

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tdlab.agents.exploration import softmax
+from tdlab.agents.exploration import softmax_odds
 from tdlab.compiler.component import Component, Floats, Mask, fixed
+from tdlab.compiler.formulas import row_formula
 from tdlab.compiler.functions import clip
-from tdlab.compiler.members import all_finite
+from tdlab.compiler.rows import maximum
 from tdlab.problems.spaces import Continuous
 from tdlab.task import Task
 
@@ -43,8 +44,8 @@ class Distribution(Component):
         """The action as the problem receives it."""
         return A
 
-    def expect_finite(self, h: Floats) -> None:
-        if not all_finite(h):
+    def expect_finite(self, h: float) -> None:
+        if not abs(h) < np.inf:
             self.clock.last_error = np.nan  # The loop stops the run, as diverged.
 
 
@@ -53,19 +54,23 @@ class SoftmaxDistribution(Distribution):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task, task.action_count)
-        self.pi = fixed(np.zeros(self.outputs))
+        self.odds, self.total = fixed(np.zeros(self.outputs)), 1.0  # π(a) = odds[a] / total
 
     def at(self, h: Floats, mask: Mask) -> None:
-        self.expect_finite(h)
-        softmax(h, mask, 1.0, self.pi)
+        self.expect_finite(maximum(h, mask))
+        self.total = softmax_odds(h, mask, 1.0, self.odds)
 
     def sample(self) -> int:
-        return self.random.choice(self.pi)
+        return self.random.choice(self.odds, self.total)
 
     def score(self, A: int) -> Floats:
-        for a in range(len(self.pi)):
-            self.scores[a] = (a == A) - self.pi[a]
+        _softmax_score(self.scores, A, self.odds, self.total)
         return self.scores
+
+
+@row_formula
+def _softmax_score(A: Any, odds: Any, total: Any, *, place: Any) -> Any:
+    return np.where(place == A, 1.0, 0.0) - odds / total
 
 
 class GaussianDistribution(Distribution):
@@ -85,9 +90,9 @@ class GaussianDistribution(Distribution):
         self.drawn, self.taken = fixed(np.zeros(n)), fixed(np.zeros(n))
 
     def at(self, h: Floats, mask: Mask) -> None:
-        self.expect_finite(h)
         n = len(self.mu)
         for d in range(n):
+            self.expect_finite(h[d] + h[n + d])
             self.mu[d] = self.centre[d] + h[d]
             self.sigma[d] = self.spread[d] * math.exp(clip(h[n + d], NARROWEST, WIDEST))
 

@@ -96,15 +96,14 @@ class Normalizer(Component):
             return delta
         self.count += self.count < RMS_MEMORY
         # The tiny term keeps 0 / 0 and slow subnormal numbers away.
-        self.mean_square += (delta * delta + 1e-200 - self.mean_square) / self.count
+        self.mean_square += (delta * delta + 1e-200 - self.mean_square) * (1 / self.count)
         return delta / math.sqrt(self.mean_square)
 
 
 @inline
 def ascend(h: ValueFunction, S: int, score: Floats, step: float) -> None:
     """θ ← θ + step ∇ln π(A | S), given A's score."""
-    for i in range(len(score)):
-        h.add_gradient(h.w, S, i, step * h.step_scale * score[i])
+    h.add_gradients(h.w, S, score, step * h.step_scale)
 
 
 @inline

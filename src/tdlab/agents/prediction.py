@@ -89,10 +89,10 @@ class Predicted(Learned):
     def v(self, observations: np.ndarray | None = None) -> Floats:
         if "V" in self.weights:
             return super().v(observations)
-        q, pi = self.q(observations), self._given_probabilities(observations)
+        q, pi = self.q(observations), self.given_probabilities(observations)
         return (pi * np.where(pi > 0, q, 0.0)).sum(axis=2)
 
-    def _given_probabilities(self, observations: Any) -> Floats:
+    def given_probabilities(self, observations: Any) -> Floats:
         given, actions = self.given, self.problem.actions
         assert isinstance(actions, Finite)
         is_finite = isinstance(self.problem.observations, Finite)

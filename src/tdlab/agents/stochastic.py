@@ -17,6 +17,7 @@ from tdlab.agents.parameterized import (
     first_gaussian,
 )
 from tdlab.compiler.component import Floats, Mask
+from tdlab.policy import as_action
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Continuous, Finite
 from tdlab.task import Task
@@ -121,7 +122,7 @@ class StochasticPolicy(LearnedPolicy):
             totals = self.probabilities(observation, mask).cumsum()
             return self.actions.labels[int(totals.searchsorted(self.rng.random() * totals[-1], "right"))]
         mu, sigma = self.gaussian(observation)
-        return self.actions.shown(mu + sigma * self.rng.standard_normal(len(mu)))
+        return as_action(self.actions, mu + sigma * self.rng.standard_normal(len(mu)))
 
     def gaussian(self, observation: Any) -> tuple[Floats, Floats]:
         """The mean and the standard deviation of each number in a continuous action, before it is clipped."""

@@ -10,7 +10,8 @@ from tdlab.agents.rule import Rule
 from tdlab.agents.window import Window
 from tdlab.compiler.component import Mask, fixed
 from tdlab.compiler.members import copy_member
-from tdlab.compiler.rows import maximum
+from tdlab.compiler.memory import sized_like
+from tdlab.compiler.rows import count_best, maximum
 from tdlab.task import Task
 
 
@@ -38,7 +39,6 @@ class TreeBackupRule(Rule):
         self.policy = agent.behaviour(task, self.Q)
         self.window = Window(agent.n)
         self.masks = fixed(np.zeros((self.window.size, task.action_count), bool))
-        self.mask = fixed(np.zeros(task.action_count, bool))
         self.gamma, self.n = task.gamma, agent.n
         self.S = self.A = 0
 
@@ -64,15 +64,15 @@ class TreeBackupRule(Rule):
         G, weight = window.R[window.at(tau)], self.gamma
         for k in range(tau + 1, window.t):
             i = window.at(k)
-            values, self.mask = self.Q.values(window.S[i]), self.masks[i]
-            best, ties = maximum(values, self.mask), 0
+            values, mask = self.Q.values(window.S[i]), sized_like(self.masks[i], self.policy.pi)
+            best, ties = maximum(values, mask), count_best(values, mask)
             if values[window.A[i]] < best:
                 return G + weight * best
-            for a in range(len(self.mask)):
-                ties += self.mask[a] & (not values[a] < best)
-            pi = 1 / ties  # π(Aₖ | Sₖ)
-            G += weight * ((1 - pi) * best + pi * window.R[i])
-            weight *= pi * self.gamma
+            if ties > 1:  # π(Aₖ | Sₖ) is 1 / ties, and the others are leaves.
+                G += weight * (1 - 1 / ties) * best
+                weight /= ties
+            G += weight * window.R[i]
+            weight *= self.gamma
         return G + weight * rest
 
     def act(self, S: int, mask: Mask) -> int:

@@ -8,9 +8,8 @@ from numba.core import cgutils, types
 
 from tdlab.compiler.component import Floats
 from tdlab.compiler.lowering import INT64
-from tdlab.compiler.rows import DOUBLE, INT32, SHORT, load_vector, repeated, vectorised
+from tdlab.compiler.vectors import DOUBLE, INT32, REGISTER, SHORT, load_vector, repeated, vectorised
 
-REGISTER = 4
 LANES = 8  # Independent partial sums, so that no addition waits for the one before.
 
 

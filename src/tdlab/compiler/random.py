@@ -16,6 +16,25 @@ from tdlab.compiler.component import Component
 # The constants of the wyrand generator.
 INCREMENT = np.uint64(0x2D358DCCAA6C78A5)
 SCRAMBLE = np.uint64(0x8BB84B93962EACC9)
+LAYERS, TAIL = (
+    256,
+    3.6541528853610088,
+)  # Where the tail starts if so many layers of equal area cover the bell.
+
+
+def _ziggurat_edges() -> NDArray[np.float64]:
+    """The half-width of each layer over exp(−x² / 2), from the bottom, which includes the tail, up to 0."""
+    height = math.exp(-0.5 * TAIL**2)
+    area = TAIL * height + math.sqrt(math.pi / 2) * math.erfc(TAIL / math.sqrt(2))
+    edges = [area / height, TAIL]
+    while len(edges) < LAYERS:
+        height += area / edges[-1]
+        edges.append(math.sqrt(-2 * math.log(height)))
+    return np.array([*edges, 0.0])
+
+
+_EDGES = _ziggurat_edges()
+_HEIGHTS = np.exp(-0.5 * _EDGES**2)
 
 
 @functools.lru_cache(maxsize=64)
@@ -74,13 +93,32 @@ class Random(Component):
         return int(np.int64(wide_product(self.bits(), np.uint64(count))[0]))
 
     def normal(self) -> float:
-        return math.sqrt(-2.0 * math.log(1.0 - self.uniform())) * math.cos(math.tau * self.uniform())
+        """By the ziggurat method (Marsaglia and Tsang, 2000): a point of a random layer, if it is under the bell."""
+        while True:
+            bits = self.bits()
+            layer = np.int64(bits & np.uint64(LAYERS - 1))
+            x = (float(np.int64(bits >> np.uint64(11))) * 2.0**-52 - 1.0) * _EDGES[layer]
+            if abs(x) < _EDGES[layer + 1]:
+                return x
+            if layer == 0:
+                return math.copysign(self.normal_tail(), x)
+            low, high = _HEIGHTS[layer], _HEIGHTS[layer + 1]
+            if low + (high - low) * self.uniform() < math.exp(-0.5 * x * x):
+                return x
 
-    def choice(self, probabilities: NDArray[np.float64]) -> int:
-        """An index drawn with these probabilities. Rounding never yields one of probability zero."""
-        remainder, chosen = self.uniform(), 0
-        for index in range(len(probabilities)):
-            if remainder >= 0.0 and probabilities[index] > 0.0:
-                chosen = index
-            remainder -= probabilities[index]
+    def normal_tail(self) -> float:
+        while True:
+            beyond = -math.log(1.0 - self.uniform()) / TAIL
+            if -2.0 * math.log(1.0 - self.uniform()) > beyond * beyond:
+                return TAIL + beyond
+
+    def choice(self, weights: NDArray[np.float64], total: float = 1.0) -> int:
+        """An index drawn in proportion to weights that sum to `total`. Rounding never yields one of weight zero."""
+        point, reached, chosen = self.uniform() * total, weights[0], 0
+        for index in range(1, len(weights)):
+            chosen += reached <= point
+            reached += weights[index]
+        if reached <= point:
+            while chosen > 0 and weights[chosen] == 0:
+                chosen -= 1
         return chosen

@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from tdlab.compiler.functions import Function
 from tdlab.compiler.lowering import INT64
-from tdlab.compiler.rows import INT32
+from tdlab.compiler.vectors import INT32, splat
 
 BYTES = 256  # Eight AVX2 registers: enough independent sums to hide the latency of an addition.
 Block = np.ndarray
@@ -78,10 +78,9 @@ def store(table: np.ndarray, row: int, block: Block) -> None:
 
 def _emit_scaled(context: Any, builder: Any, call: Any, args: Any) -> Any:
     block, kind = args[0], call.args[0]
-    factor = builder.insert_element(
-        block.type(None), context.cast(builder, args[1], call.args[1], kind.dtype), INT32(0)
+    return builder.fmul(
+        block, splat(builder, context.cast(builder, args[1], call.args[1], kind.dtype), kind.width)
     )
-    return builder.fmul(block, builder.shuffle_vector(factor, factor, ir.VectorType(INT32, kind.width)(None)))
 
 
 @_compiled_as(_emit_scaled, lambda block, factor: block)

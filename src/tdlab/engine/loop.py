@@ -28,7 +28,7 @@ class Run(Component):
         self.agent, self.recorder = agent, recorder
         # A processor overlaps only short stretches of work, so a long step is taken in stages across the lanes.
         self.is_staged = fixed(isinstance(task.problem.observations, Continuous))
-        self.encoder = task.encoders[0] if task.encoders else Encoder()
+        self.function = task.functions[0] if task.functions else Encoder()  # What may anticipate a state.
         self.action = blank(task.problem.actions)
         self.reward, self.terminated, self.truncated = 0.0, False, False
         self.episode_return = self.earlier_returns = 0.0
@@ -47,7 +47,7 @@ class Run(Component):
         self.reward, self.terminated, self.truncated = self.problem.step(self.action)
 
     def encode_ahead(self) -> None:
-        self.encoder.anticipate(self.problem.observation)
+        self.function.anticipate(self.problem.observation)
 
     def step(self) -> bool:
         """Take one step, and say whether the run can go on without Python's help."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from tdlab.compiler.component import Floats, Integers, fixed
 from tdlab.compiler.functions import clip
-from tdlab.compiler.rows import span
+from tdlab.compiler.memory import span
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite, as_label
 from tdlab.task import Task

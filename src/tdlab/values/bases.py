@@ -12,9 +12,9 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.compiler.component import Floats, fixed
+from tdlab.compiler.elementary import near_cos
 from tdlab.compiler.functions import clip
-from tdlab.compiler.rows import span
-from tdlab.compiler.trig import near_cos
+from tdlab.compiler.memory import span
 from tdlab.problems.problem import Problem
 from tdlab.values.coordinates import CoordinateFeatures, checked_counts, dimension_count, per_dimension
 from tdlab.values.dense import VectorEncoder

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdlab.compiler.component import Floats, Integers, filled, fixed
+from tdlab.compiler.formulas import plus_scaled
 from tdlab.compiler.rows import sum_rows
 from tdlab.task import Task
 from tdlab.values.function import Encoder, ValueFunction
@@ -44,3 +45,7 @@ class BinaryLinear(ValueFunction):
     def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:
         for i in self.encoder.active(S):
             into[i, A] += scale
+
+    def add_gradients(self, into: Floats, S: int, shares: Floats, scale: float) -> None:
+        for i in self.encoder.active(S):
+            plus_scaled(into[i], into[i], shares, scale)

@@ -21,6 +21,10 @@ class Encoder(Component):
     def anticipate(self, observation: Any) -> None:
         """A hint that this observation is the next to be encoded. It never changes a result."""
 
+    def anticipate_rows(self, observation: Any, w: Floats) -> None:
+        """`anticipate`, and fetch the rows of the weights that the observation will need, if they are few."""
+        self.anticipate(observation)
+
     def forget(self) -> None:
         """Let go of all encodings. An agent that remembers whole episodes calls this when one begins."""
 
@@ -70,11 +74,15 @@ class ValueFunction(Component):
     def __init__(self, task: Task, encoder: Encoder, outputs: int) -> None:
         self.encoder, self.outputs = encoder, outputs
         self.clock, self.watcher = task.clock, task.watcher
-        task.encoders.append(encoder)
+        task.functions.append(self)
         self.step_scale = 1.0  # What turns the α of an agent's settings into the step on the weights.
 
     def encode(self, observation: Any) -> int:
         return self.encoder.encode(observation)
+
+    def anticipate(self, observation: Any) -> None:
+        """A hint that this observation's values are needed soon. It never changes a result."""
+        self.encoder.anticipate_rows(observation, self.w)
 
     def values(self, S: int) -> Floats:
         """All outputs at S. The array is valid until this function's next call."""
@@ -86,6 +94,11 @@ class ValueFunction(Component):
     def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:
         """into ← into + scale ∇q(S, A), where `into` has the shape of `w`: the weights, a trace or a buffer."""
         raise NotImplementedError
+
+    def add_gradients(self, into: Floats, S: int, shares: Floats, scale: float) -> None:
+        """into ← into + scale Σₐ shares[a] ∇q(S, a)"""
+        for a in range(len(shares)):
+            self.add_gradient(into, S, a, scale * shares[a])
 
     def learn(self, S: int, A: int, target: float, alpha: float) -> None:
         """w ← w + α [target − q(S, A)] ∇q(S, A)"""

@@ -70,7 +70,7 @@ class Network(ValueFunction):
         self, task: Task, encoder: InputEncoder, outputs: int, initial: float, dtype: Any = np.float64
     ) -> None:
         super().__init__(task, encoder, outputs)
-        self.stream, self.initial = f"network {len(task.encoders)}", initial
+        self.stream, self.initial = f"network {len(task.functions)}", initial
         width = block_width(dtype)
         blocks = [_padded(units) // width for units in encoder.hidden]
         rows = [

@@ -3,6 +3,8 @@
 import numpy as np
 
 from tdlab.compiler.component import Floats, Integers, filled, fixed
+from tdlab.compiler.formulas import plus_scaled
+from tdlab.compiler.memory import prefetch
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
@@ -33,6 +35,9 @@ class StateIndex(BinaryEncoder):
     def encode(self, observation: int) -> int:
         return observation
 
+    def anticipate_rows(self, observation: int, w: Floats) -> None:
+        prefetch(w, observation)
+
     def active(self, S: int) -> Integers:
         self.only[0] = S
         return self.only
@@ -52,3 +57,6 @@ class TableFunction(ValueFunction):
 
     def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:
         into[S, A] += scale
+
+    def add_gradients(self, into: Floats, S: int, shares: Floats, scale: float) -> None:
+        plus_scaled(into[S], into[S], shares, scale)

@@ -9,7 +9,9 @@ import numpy as np
 from tdlab import checks
 from tdlab.compiler.component import Floats, Integers, fixed, shared
 from tdlab.compiler.functions import clip
-from tdlab.compiler.rows import SHORT, span, sum_rows
+from tdlab.compiler.memory import CACHED, prefetch, span
+from tdlab.compiler.rows import sum_rows
+from tdlab.compiler.vectors import SHORT
 from tdlab.problems.problem import Problem
 from tdlab.values.binary import BinaryEncoder
 from tdlab.values.coordinates import CoordinateFeatures, checked_counts, per_dimension
@@ -142,6 +144,12 @@ class TileEncoder(RingEncoder, BinaryEncoder):
         if self.is_hashed:
             for k in range(self.active_count):
                 row[k] = self.grids[k, 0] + (row[k] & self.grids[k, 1])
+
+    def anticipate_rows(self, observation: Floats, w: Floats) -> None:
+        self.anticipate(observation)
+        if w.size > CACHED:
+            for i in self.active(self.free):
+                prefetch(w, i)
 
     def active(self, S: int) -> Integers:
         return span(self.rows[S], 0, self.active_count)

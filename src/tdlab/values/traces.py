@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.compiler.component import Floats, filled, fixed
+from tdlab.compiler.formulas import plus_scaled, times
 from tdlab.compiler.functions import outline
 from tdlab.task import Task, Watcher
 from tdlab.values.binary import BinaryLinear
@@ -19,6 +20,11 @@ RESCALE = 2.0**-16  # Updates are put off until the traces have decayed by this 
 def is_binary(function: ValueFunction) -> bool:
     """Whether each value is a sum of weights, one for each active feature, as in a table."""
     return type(function) in (TableFunction, BinaryLinear)
+
+
+def lifetime(decay: float, until: float = NEGLIGIBLE) -> float:
+    """The steps that it takes to decay from 1 to this."""
+    return 0.0 if decay == 0 else math.inf if decay == 1 else math.log(until) / math.log(decay)
 
 
 def traced(task: Task, function: ValueFunction, decay: float) -> "Traced":
@@ -149,8 +155,8 @@ class SparseTraced(Traced):
     def __init__(self, task: Task, function: ValueFunction, decay: float) -> None:
         super().__init__(task, function)
         encoder = self.function.encoder
-        lifetime = math.log(NEGLIGIBLE * RESCALE) / math.log(decay) if 0 < decay < 1 else decay * encoder.size
-        slots = 1 + min(encoder.size, (math.ceil(lifetime) + 2) * encoder.active_count)
+        steps = math.ceil(min(lifetime(decay, NEGLIGIBLE * RESCALE), encoder.size))
+        slots = 1 + min(encoder.size, (steps + 2) * encoder.active_count)
         self.slot_of = np.zeros(encoder.size, np.uint32)
         self.feature = np.zeros(slots, np.uint32)
         self.u = fixed(np.zeros((slots, function.outputs)))
@@ -183,8 +189,7 @@ class SparseTraced(Traced):
         if self.is_watched:
             for slot in range(1, self.live + 1):
                 i, owed = self.feature[slot], self.moved - self.applied[slot]
-                for a in range(self.u.shape[1]):
-                    self.shown[i, a] = self.function.w[i, a] + self.u[slot, a] * owed
+                plus_scaled(self.shown[i], self.function.w[i], self.u[slot], owed)
         return self.shown
 
     def values(self, S: int) -> Floats:
@@ -203,34 +208,34 @@ class SparseTraced(Traced):
     def catch_up(self, i: int, slot: int, moved: float) -> None:
         owed = moved - self.applied[slot]
         self.applied[slot] = moved
-        for a in range(self.u.shape[1]):
-            self.function.w[i, a] += self.u[slot, a] * owed
+        plus_scaled(self.function.w[i], self.function.w[i], self.u[slot], owed)
 
-    def visit(self, i: int, unit: float) -> int:
-        """The slot of feature i, whose u may now change."""
-        slot: Any = np.int64(self.slot_of[i])
-        self.live += slot == 0
-        slot = slot if slot else self.live
-        self.slot_of[i], self.feature[slot], self.freshness[slot] = slot, i, unit
-        self.catch_up(i, slot, self.moved)
-        return slot
+    def visit(self, S: int) -> float:
+        """Give each feature of S a slot whose u may now change, and return the u of a trace of 1."""
+        live, moved, unit = self.live, self.moved, 1 / self.scale
+        for i in self.function.encoder.active(S):
+            slot: Any = np.int64(self.slot_of[i])
+            live += slot == 0
+            slot = slot if slot else live
+            self.slot_of[i], self.feature[slot], self.freshness[slot] = slot, i, unit
+            self.catch_up(i, slot, moved)
+        self.live = live
+        return unit
 
     def accumulate(self, S: int, A: int, scale: float) -> None:
-        unit = 1 / self.scale
+        unit = self.visit(S)
         for i in self.function.encoder.active(S):
-            self.u[self.visit(i, unit), A] += scale * unit
+            self.u[self.slot_of[i], A] += scale * unit
 
     def accumulate_all(self, S: int, scales: Floats) -> None:
-        unit = 1 / self.scale
+        unit = self.visit(S)
         for i in self.function.encoder.active(S):
-            slot = self.visit(i, unit)
-            for a in range(self.u.shape[1]):
-                self.u[slot, a] += scales[a] * unit
+            plus_scaled(self.u[self.slot_of[i]], self.u[self.slot_of[i]], scales, unit)
 
     def replace(self, S: int, A: int, clears_others: bool) -> None:
-        unit = 1 / self.scale
+        unit = self.visit(S)
         for i in self.function.encoder.active(S):
-            slot = self.visit(i, unit)
+            slot = self.slot_of[i]
             if clears_others:
                 for a in range(self.u.shape[1]):
                     self.u[slot, a] = 0.0
@@ -258,12 +263,11 @@ class SparseTraced(Traced):
             i, freshness = self.feature[slot], self.freshness[slot] * scale
             self.catch_up(i, slot, moved)
             stays = freshness > NEGLIGIBLE
-            place = kept + 1
             kept += stays
-            for a in range(self.u.shape[1]):
-                trace = self.u[slot, a] * scale
-                self.u[slot, a] = 0.0
-                self.u[place, a] = trace if stays else 0.0
-            self.slot_of[i] = place if stays else 0
+            place = kept if stays else 0
+            times(self.u[place], self.u[slot], scale)
+            self.slot_of[i] = place
             self.feature[place], self.freshness[place], self.applied[place] = i, freshness, 0.0
+        self.u[0] = 0.0
+        self.u[kept + 1 : self.live + 1] = 0.0
         self.live, self.scale, self.moved = kept, 1.0, 0.0

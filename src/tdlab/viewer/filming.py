@@ -126,7 +126,7 @@ def _describe(film: Film, rig: Rig, runs: Batch[Run], budget: Budget) -> None:
         if not is_known and (allowed := learned.allowed(rig.points)) is not None:
             film.facts["unavailable"] = np.flatnonzero(~allowed).tolist()
         if policy is not None:
-            film.arrays["chances"] = np.broadcast_to(learned._given_probabilities(rig.points), shape)
+            film.arrays["chances"] = np.broadcast_to(learned.given_probabilities(rig.points), shape)
 
 
 def _form(rig: Rig) -> str:

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from tdlab.compiler.component import Floats
+from tdlab.compiler.elementary import cos, wrapped
 from tdlab.compiler.functions import clip, inline
 from tdlab.problems.builtin import twin_of
-from tdlab.problems.builtin.classic import Twin, sin_cos, single, twin, wrapped
+from tdlab.problems.builtin.classic import QUARTER, Twin, single, twin
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Space
 
@@ -70,7 +71,7 @@ class Acrobot(Twin):
         for share, reach in ((1 / 6, 0.5), (1 / 3, 0.5), (1 / 3, 1.0), (1 / 6, 0.0)):
             rates = self.rates(probe, torque)
             end, probe = moved(end, rates, share * dt), moved(start, rates, reach * dt)
-        self.angle1, self.angle2 = wrapped(end[0]), wrapped(end[1])
+        self.angle1, self.angle2 = wrapped((end[0], end[1]))
         self.spin1 = clip(end[2], -self.MAX_VEL_1, self.MAX_VEL_1)
         self.spin2 = clip(end[3], -self.MAX_VEL_2, self.MAX_VEL_2)
         is_up = self.show() > 1.0
@@ -78,11 +79,11 @@ class Acrobot(Twin):
 
     def rates(self, state: State, torque: float) -> State:
         angle1, angle2, spin1, spin2 = state
-        sin2, cos2 = sin_cos(angle2)
+        sin1, sin2, sin12, cos2 = cos((angle1 - QUARTER, angle2 - QUARTER, angle1 + angle2 - QUARTER, angle2))
         d2 = self.inertia2 + self.coupling * cos2
         d1 = self.inertia1 + d2 + self.coupling * cos2
-        phi2 = self.weight2 * sin_cos(angle1 + angle2)[0]
-        phi1 = self.weight1 * sin_cos(angle1)[0] + phi2 - self.coupling * sin2 * spin2 * (spin2 + 2 * spin1)
+        phi2 = self.weight2 * sin12
+        phi1 = self.weight1 * sin1 + phi2 - self.coupling * sin2 * spin2 * (spin2 + 2 * spin1)
         force2 = torque - self.coupling * sin2 * spin1 * spin1 - phi2
         per_determinant = 1 / (d1 * self.inertia2 - d2 * d2)
         turning1 = -(self.inertia2 * phi1 + d2 * force2) * per_determinant
@@ -90,8 +91,7 @@ class Acrobot(Twin):
 
     def show(self) -> float:
         """Write the observation, and return the height of the tip."""
-        sin1, cos1 = sin_cos(self.angle1)
-        sin2, cos2 = sin_cos(self.angle2)
+        cos1, sin1, cos2, sin2 = cos((self.angle1, self.angle1 - QUARTER, self.angle2, self.angle2 - QUARTER))
         seen = self.observation
         seen[0], seen[1], seen[2], seen[3] = single(cos1), single(sin1), single(cos2), single(sin2)
         seen[4], seen[5] = single(self.spin1), single(self.spin2)

@@ -10,23 +10,18 @@ from typing import Any
 import numpy as np
 
 from tdlab.compiler.component import Floats
+from tdlab.compiler.elementary import cos
 from tdlab.compiler.functions import clip, inline
-from tdlab.compiler.trig import near_cos
 from tdlab.problems.problem import Problem
 from tdlab.problems.simulator import Simulator
 from tdlab.problems.spaces import Continuous, Finite, Space
 
-
-@inline
-def wrapped(angle: float) -> float:
-    """The same angle in [−π, π]."""
-    return angle - math.tau * np.rint(angle * (1 / math.tau))
+QUARTER = math.pi / 2  # Of a turn: sin x is cos(x − QUARTER).
 
 
 @inline
 def sin_cos(angle: float) -> tuple[float, float]:
-    angle = wrapped(angle)
-    return math.copysign(near_cos(abs(angle) - math.pi / 2), angle), near_cos(angle)
+    return cos((angle - QUARTER, angle))
 
 
 @inline

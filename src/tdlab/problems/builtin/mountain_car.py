@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from tdlab.compiler.component import Floats
+from tdlab.compiler.elementary import near_cos
 from tdlab.compiler.functions import clip, inline
-from tdlab.compiler.trig import near_cos
 from tdlab.problems.builtin import builtin, twin_of
 from tdlab.problems.builtin.classic import Twin, single, twin
 from tdlab.problems.problem import Problem

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from tdlab.compiler.component import Floats
+from tdlab.compiler.elementary import wrapped
 from tdlab.compiler.functions import clip
 from tdlab.problems.builtin import twin_of
-from tdlab.problems.builtin.classic import Twin, sin_cos, single, twin, wrapped
+from tdlab.problems.builtin.classic import Twin, sin_cos, single, twin
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Space
 
