@@ -186,3 +186,8 @@ def test_a_fixed_policy_is_plotted_beside_a_learner(tmp_path):
         study = tdlab.compare("grid-4x4", [tdlab.TD(), tdlab.Sarsa()], episodes=3, runs=2)
     assert study.plot(ax=Figure().add_subplot()).get_ylabel() == "Return per episode"
     assert len(study.plot("path", Figure().add_subplot()).lines) == 1
+
+
+def test_walls_pits_and_goals_are_drawn_in_their_cells():
+    ax = tdlab.solve(tdlab.MDP.from_map("S.#\nH.G")).plot(Figure().add_subplot())
+    assert (ax.images[-1].get_array()[..., 3] > 0).tolist() == [[False, False, True], [True, False, True]]

@@ -104,11 +104,11 @@ def tolerance_band(samples: np.ndarray, content: float = 0.9) -> tuple[Any, Any,
 
     Also returns the share, which is less than was asked for if even the extremes do not hold it (under 46 runs).
     """
-    import scipy.stats
+    from scipy.special import betaincinv
 
     count = len(samples)
     ranks = np.arange(1, max(count // 2, 1) + 1)
-    held = np.nan_to_num(scipy.stats.beta.ppf(1 - CONFIDENCE, count - 2 * ranks + 1, 2 * ranks))
+    held = np.nan_to_num(betaincinv(count - 2 * ranks + 1, 2 * ranks, 1 - CONFIDENCE))
     rank = max(1, int(np.count_nonzero(held >= content)))
     ordered = np.sort(samples, axis=0)
     return ordered[rank - 1], ordered[-rank], min(content, float(held[rank - 1]))

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PatchCollection
-from matplotlib.patches import Rectangle
+from matplotlib.colors import to_rgba
 from numpy.typing import ArrayLike
 
 from tdlab.plots.style import axes, entitle, legend, line_style, text
@@ -34,9 +33,10 @@ def draw_board(problem: Problem, ax: Axes | None, values: np.ndarray | None = No
         shown = np.ma.masked_where(problem.model.terminal | ~np.isfinite(values), values)
         image = ax.imshow(shown.reshape(grid.height, grid.width), cmap="viridis", interpolation="nearest")
         ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.025, 1)), label="Value")
+    fixtures = np.zeros((grid.height, grid.width, 4))
     for cells, colour in [(grid.walls, "0.2"), (grid.pits, "0.65"), (grid.goals, "#fff3c4")]:
-        squares = [Rectangle((column - 0.5, row - 0.5), 1, 1) for row, column in cells]
-        ax.add_collection(PatchCollection(squares, facecolor=colour, linewidth=0))
+        fixtures[tuple(np.array(list(cells), int).reshape(-1, 2).T)] = to_rgba(colour)
+    ax.imshow(fixtures, interpolation="nearest")
     if grid.height * grid.width <= MOST_ARROWS:
         ax.hlines(np.arange(grid.height + 1) - 0.5, -0.5, grid.width - 0.5, color="0.8", linewidth=0.5)
         ax.vlines(np.arange(grid.width + 1) - 0.5, -0.5, grid.height - 0.5, color="0.8", linewidth=0.5)

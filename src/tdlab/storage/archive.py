@@ -23,6 +23,7 @@ from tdlab.atomic import replacing
 FORMAT = 1
 DOCUMENT = "tdlab.json"
 ZIP_MARK = b"PK\x03\x04"
+SEAL = b', "seal": '  # The document's last entry.
 LARGE_BYTES = 2**22
 
 PathLike = str | os.PathLike[str]
@@ -42,12 +43,10 @@ def versions() -> dict[str, str]:
     return libraries | {"python": platform.python_version()}
 
 
-def _seal(document: dict[str, Any], archive: zipfile.ZipFile) -> int:
-    """A checksum of all contents. The zip file's own are made anew by any tool that edits it."""
-    members = {
-        member.filename: member.CRC for member in archive.infolist() if member.filename.endswith(".npy")
-    }
-    return zlib.crc32(json.dumps([document, sorted(members.items())]).encode())
+def _seal(head: bytes, archive: zipfile.ZipFile) -> int:
+    """A checksum of the document so far and of the arrays. Any tool that edits a zip file renews its own."""
+    members = sorted((one.filename, one.CRC) for one in archive.infolist() if one.filename.endswith(".npy"))
+    return zlib.crc32(json.dumps(members).encode(), zlib.crc32(head))
 
 
 def write(path: PathLike, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
@@ -63,8 +62,8 @@ def _pack(file: IO[bytes], document: dict[str, Any], arrays: dict[str, np.ndarra
                 np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
             if is_disk and array.nbytes > LARGE_BYTES:  # The disk takes it while the next is packed.
                 syncs.append(pool.submit(os.fsync, file.fileno()))
-        text = json.dumps(document | {"seal": _seal(document, archive)}, allow_nan=False)
-        archive.writestr(DOCUMENT, text, zipfile.ZIP_DEFLATED)
+        head = json.dumps(document, allow_nan=False).encode().removesuffix(b"}")
+        archive.writestr(DOCUMENT, b"%b%b%d}" % (head, SEAL, _seal(head, archive)), zipfile.ZIP_DEFLATED, 1)
         for sync in syncs:
             sync.result()
 
@@ -109,14 +108,14 @@ def _contents(archive: zipfile.ZipFile, path: PathLike) -> tuple[dict[str, Any],
         checks.fits_in_memory(f"loading {path}", size, "open it on a larger machine")
     except ValueError as error:
         raise Refused(str(error)) from None
-    document = json.loads(archive.read(DOCUMENT))
+    document = json.loads(text := archive.read(DOCUMENT))
     if document["format"] > FORMAT:
         raise Refused(
             f"{path} has format version {document['format']}, which is newer than the {FORMAT} that "
             f"tdlab {versions()['tdlab']} reads: upgrade tdlab"
         )
     # Compiled code checks no bounds, and relies on the state being what it left.
-    if "seal" in document and document.pop("seal") != _seal(document, archive):
+    if "seal" in document and document["seal"] != _seal(text.rpartition(SEAL)[0], archive):
         raise ValueError("it was changed after it was saved")
     arrays = {}
     for name in archive.namelist():

@@ -2,9 +2,10 @@
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,14 @@ CONTAINERS: dict[str, Callable[[Any], Any]] = {"list": list, "set": frozenset, "
 
 def fields(record: Any, *but: str) -> dict[str, Any]:
     return {f.name: getattr(record, f.name) for f in dataclasses.fields(record) if f.name not in but}
+
+
+def _is_plain(values: Sequence[Any], row: type) -> bool:
+    """Whether these need no translation, or are all rows of such values, as a million labels may be."""
+    kinds = set(map(type, values))
+    if kinds == {row}:
+        kinds = set(map(type, itertools.chain.from_iterable(values)))
+    return kinds <= {int, str, bool}
 
 
 def _public(name: str) -> Any:
@@ -60,6 +69,8 @@ class Writer:
         if value is None or type(value) in (int, str, bool):
             return value
         if isinstance(value, tuple):
+            if _is_plain(value, tuple):
+                return list(value)
             return [self.value(part, is_label) for part in value]
         if isinstance(value, Coded):
             return {"coded": int(value), "meaning": value.meaning}
@@ -146,6 +157,8 @@ class Reader:
 
     def value(self, written: Any) -> Any:
         if isinstance(written, list):
+            if _is_plain(written, list):
+                return tuple(map(tuple, written) if written and type(written[0]) is list else written)
             return tuple(map(self.value, written))
         if not isinstance(written, dict):
             return written
