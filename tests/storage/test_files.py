@@ -78,6 +78,22 @@ def test_a_policy_on_continuous_states_acts_as_before(tmp_path):
     assert list(map(reloaded(policy, tmp_path), points)) == list(map(policy, points))
 
 
+@tdlab.simulator(states=(0.0, 1.0), actions=(0.0, 1.0), max_episode_steps=3)
+class Dial:
+    def reset(self, rng):
+        return 0.5
+
+    def step(self, action, rng):
+        return action, -action, False
+
+
+def test_an_action_of_one_number_is_a_float_before_and_after_saving(tmp_path):
+    with tdlab.uncompiled():
+        policy = tdlab.train(Dial, tdlab.ActorCritic(), episodes=1).policies[0]
+        for each in (policy, policy.greedy, reloaded(policy, tmp_path)):
+            assert type(each(0.5)) is float
+
+
 @pytest.mark.parametrize("options", [{}, {"horizon": 3}, {"gamma": 0.5, "method": "value-iteration"}])
 def test_a_solution_and_its_policy_come_back(tmp_path, options):
     solution = tdlab.solve("recycling-robot", **options)
