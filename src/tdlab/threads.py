@@ -1,11 +1,13 @@
 """Sharing work on the rows of a large model among threads."""
 
+import collections
 import contextlib
 import functools
 import itertools
 import os
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -14,29 +16,41 @@ from numpy.typing import NDArray
 
 Result = TypeVar("Result")
 MOST_THREADS = 8  # More gain nothing, as the work is bound by memory.
+_LIMITING = threading.RLock()
 
 
 def split_rows(pointers: NDArray[np.integer], entries: int) -> list[slice]:
-    """Cut rows into runs that hold about `entries` entries each."""
-    rows = len(pointers) - 1
-    if pointers[-1] < 2 * entries:
+    """Cut rows into an even number of runs, or one, that hold about `entries` entries each."""
+    rows, total = len(pointers) - 1, int(pointers[-1])
+    if (count := total // (2 * entries) * 2) < 2:
         return [slice(0, rows)]
-    cuts = np.searchsorted(pointers, np.arange(entries, pointers[-1], entries, dtype=pointers.dtype))
+    cuts = pointers.searchsorted((np.arange(1, count) * total // count).astype(pointers.dtype))
     return list(itertools.starmap(slice, itertools.pairwise(sorted({0, *cuts.tolist(), rows}))))
 
 
 def split_evenly(rows: int, width: int, entries: int) -> list[slice]:
     """The same, for rows of one width."""
-    step = entries // width + 1
-    return [slice(first, first + step) for first in range(0, rows, step)]
+    if (count := min(rows, rows * width // (2 * entries) * 2)) < 2:
+        return [slice(0, rows)]
+    return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
 
 
-def plain_blas(worthwhile: bool = True) -> contextlib.AbstractContextManager[Any]:
+def plain_blas(worthwhile: bool = True) -> contextlib.AbstractContextManager[None]:
     """Keep NumPy's products on the calling thread.
 
     BLAS threads wait for each other by spinning. On a busy machine, that makes each product take milliseconds.
     """
-    return _blas("scipy.linalg" in sys.modules).limit(limits=1) if worthwhile else contextlib.nullcontext()
+    return _limited_blas() if worthwhile else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _limited_blas() -> Iterator[None]:
+    # The limit is the whole process's. A second thread would note it as the state to go back to.
+    with contextlib.ExitStack() as stack:
+        if _LIMITING.acquire(blocking=False):
+            stack.callback(_LIMITING.release)
+            stack.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
+        yield
 
 
 @functools.cache
@@ -51,13 +65,36 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Starting a thread takes as long as a sweep. A forked process has none of its parent's."""
+    return ThreadPoolExecutor(MOST_THREADS - 1, "tdlab")
+
+
 def in_parallel(work: Callable[[slice], Result], blocks: Sequence[slice]) -> list[Result]:
     """`work` for each block, which should release the GIL. Of several errors, the earliest is raised."""
-    threads = min(len(blocks) // 4, MOST_THREADS)
-    if threads < 2 or (threads := min(threads, cores())) < 2:
+    if len(blocks) < 2 or (threads := min(len(blocks), MOST_THREADS, cores())) < 2:
         return list(map(work, blocks))
-    cuts = [len(blocks) * thread // threads for thread in range(threads + 1)]
-    mine, *others = (blocks[begin:end] for begin, end in itertools.pairwise(cuts))
-    with ThreadPoolExecutor(threads - 1) as pool:
-        shares = pool.map(lambda share: list(map(work, share)), others)
-        return [*map(work, mine), *itertools.chain.from_iterable(shares)]
+    waiting, results, errors = collections.deque(range(len(blocks))), {}, {}
+
+    def serve(take: Callable[[], int]) -> None:
+        with contextlib.suppress(IndexError):  # Nothing is waiting.
+            while True:
+                place = take()
+                try:
+                    results[place] = work(blocks[place])
+                except Exception as error:
+                    errors[place] = error
+
+    # Threads that start from opposite ends do not wait for the same fresh page of memory.
+    helpers = [_pool(os.getpid()).submit(serve, waiting.pop) for _ in range(threads - 1)]
+    try:
+        serve(waiting.popleft)
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[place] for place in range(len(blocks))]

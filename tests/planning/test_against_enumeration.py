@@ -68,6 +68,19 @@ def test_discounted_bound_is_true(seed):
         assert error(solution.v_table, truth) <= solution.error_bound <= max(1e-6, floor)
 
 
+@pytest.mark.parametrize("seed", range(120))
+def test_the_bound_is_true_where_rows_go_unread(monkeypatch, seed):
+    """The way of large models, with a stage for every two states."""
+    monkeypatch.setattr("tdlab.planning.dynamics.SMALL", 0)
+    monkeypatch.setattr("tdlab.planning.mixing.BLOCK", 1)
+    monkeypatch.setattr("tdlab.problems.arrays.LEAST_DENSITY", seed % 2 * 2)
+    gamma, tol = [0, 0.3, 0.6, 0.8, 0.95][seed % 5], [1e-6, 0.1, 1e-9][seed % 3]
+    model = awkward(seed, [0, 0, 1, -1, 0.1, 300], gamma, ends=seed % 4 < 2)
+    solution, truth = tdlab.solve(model, tol=tol), optimal_values(model, Fraction(gamma))
+    assert error(solution.v_table, truth) <= solution.error_bound <= tol
+    assert error(solution.q_table.max(axis=1), truth) <= tol
+
+
 @pytest.mark.parametrize("seed", range(240))
 def test_undiscounted_bound_is_true_and_the_policy_attains_it(seed):
     model = awkward(seed, [[0, 0, 0, 1], [0, -1, -1], [0, 0, -1, -3, 0.7071]][seed % 3], 1)

@@ -157,3 +157,18 @@ def test_policies_that_do_not_fit():
         tdlab.evaluate("cliff", lambda _, draw=np.random.default_rng(0).integers: draw(4))  # noqa: B008
     with pytest.raises(ValueError, match="changes with the step"):
         tdlab.solve("cliff", horizon=3).policy(36)
+
+
+def test_sorted_outcomes_are_not_shared():
+    columns = np.int32([0, 1]), 0, np.int32([1, 0]), np.array([1.0, 1.0000001]), np.array([1.0, 1.0])
+    model = tdlab.MDP.from_outcomes(*columns, states="ab", actions="c", gamma=0.5)
+    assert columns[3][1] == 1.0000001
+    for column in columns[2:]:
+        column[:] = 0
+    assert (model.p("a", "c"), model.outcome_rewards.tolist()) == ({"b": 1}, [1, 1])
+
+
+def test_q_is_that_of_the_values_as_they_were_found():
+    solution = tdlab.solve(tdlab.MDP([[[1.0]]], [[1]], gamma=0.5))
+    solution.v_table[:] = 0
+    assert pickle.loads(pickle.dumps(solution)).q_table == solution.q_table == 2

@@ -100,18 +100,21 @@ def test_memory_follows_the_non_zeros():
 @pytest.mark.parametrize(
     ("factor", "message"), [(1, None), (1 + 1e-6, None), (1.1, "sum to"), (-1, "between"), (np.nan, "is nan")]
 )
-def test_the_compiled_copy_lets_no_fault_pass(monkeypatch, factor, message):
-    monkeypatch.setattr("tdlab.problems.arrays.WORTH_COMPILING", 0)
-    P, R = scattered(np.random.default_rng(0), 30)
-    P.data[P.indptr[9]] *= factor
+@pytest.mark.parametrize("dense", [False, True])
+def test_the_compiled_copy_lets_no_fault_pass(monkeypatch, factor, message, dense):
+    monkeypatch.setattr("tdlab.problems.copying.WORTH_COMPILING", 0)
+    monkeypatch.setattr("tdlab.problems.copying.BLOCK", 8)
+    P, R = scattered(np.random.default_rng(0), 20)
+    P.data[P.indptr[[9, 70]]] *= factor
+    P.data[P.indptr[7]], R[1, 3] = np.nan, -np.inf
+    given = P.toarray().reshape(20, 4, 20) if dense else P
     if message:
         with pytest.raises(ValueError, match=f"state 2, action 1: .*{message}"):
-            tdlab.MDP(P, R, gamma=0.9)
+            tdlab.MDP(given, R, gamma=0.9)
     else:
-        rows = P.toarray()
-        np.testing.assert_allclose(
-            tdlab.MDP(P, R, gamma=0.9).P.toarray(), rows / rows.sum(1)[:, None], rtol=1e-14
-        )
+        rows = P.toarray() / P.sum(axis=1)[:, None]
+        rows[7] = 0
+        np.testing.assert_allclose(tdlab.MDP(given, R, gamma=0.9).P.toarray(), rows, rtol=1e-14)
 
 
 @pytest.mark.parametrize("gamma", [0.9, 0.9999, 1])
@@ -131,3 +134,37 @@ def test_a_dense_array_is_the_same_model_as_a_sparse_one(gamma):
         for name in "pointers", "successors", "probabilities":
             np.testing.assert_allclose(getattr(model, name), getattr(listed, name), rtol=1e-14)
             assert not getattr(model, name).flags.writeable
+
+
+def test_the_number_of_cores_changes_nothing(monkeypatch):
+    model, found = tdlab.MDP(*scattered(np.random.default_rng(0), 5000), gamma=0.99), []
+    monkeypatch.setattr("tdlab.planning.mixing.BLOCK", 500)
+    monkeypatch.setattr("tdlab.planning.dynamics.BLOCK", 5000)
+    for cores in 1, 5:
+        monkeypatch.setattr("tdlab.threads.cores", lambda cores=cores: cores)
+        found.append(tdlab.solve(model).v_table)
+    np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("gamma", [0.99999, 1])
+def test_a_wandering_policy_needs_no_factors_of_the_whole_grid(monkeypatch, gamma):
+    monkeypatch.setattr("tdlab.planning.krylov.FEWEST_GROUPED", 0)
+    monkeypatch.setattr("tdlab.planning.krylov.system_of", None)
+    model = tdlab.MDP(*lattice(np.random.default_rng(0), 60), gamma=gamma, terminal=[0])
+    chain = sum(model.P[action::4] for action in range(4)) / 4
+    truth = spsolve((sparse.eye_array(3600) - gamma * chain).tocsc(), model.rewards.mean(axis=1))
+    np.testing.assert_allclose(tdlab.evaluate(model).v_table, truth, atol=1e-6, rtol=1e-10)
+
+
+def test_textbook_policy_iteration_on_a_grid():
+    model = tdlab.MDP(*lattice(np.random.default_rng(0)), gamma=0.999, terminal=[0])
+    np.testing.assert_allclose(
+        tdlab.solve(model, method="policy-iteration").v_table, tdlab.solve(model).v_table, atol=2e-6
+    )
+
+
+@pytest.mark.parametrize("make", [scattered, full])
+def test_values_beyond_floating_point_are_refused(make):
+    P, R = make(np.random.default_rng(0))
+    with pytest.raises(ValueError, match="too large"):
+        tdlab.solve(tdlab.MDP(P, (R - 1) * 5e307, gamma=0.99))

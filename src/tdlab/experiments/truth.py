@@ -124,6 +124,6 @@ def time_shares(problem: Problem, policy: Floats) -> Floats:
     arrivals = sparse.csr_array(
         (chances[goes_on], (model.successors[goes_on], rows[goes_on] // A)), shape=(S, S)
     )
-    visits = solver(arrivals, NEARLY_ONE, np.zeros(S, bool))(np.array(model.start))[: len(policy)]
+    visits = solver(arrivals, NEARLY_ONE)(np.array(model.start))[: len(policy)]
     shares = visits / visits.sum()
     return np.where(shares > 1e-14, shares, 0.0)  # Rounding must not give weight to what is never reached.

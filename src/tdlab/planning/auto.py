@@ -12,20 +12,13 @@ import math
 import numpy as np
 
 from tdlab.planning import loops, mixing, policies
-from tdlab.planning.dynamics import (
-    EPS,
-    Dynamics,
-    Estimate,
-    Indices,
-    Values,
-    for_loops,
-    largest,
-    span,
-    unsigned,
-)
+from tdlab.planning.dynamics import Dynamics, Estimate
 from tdlab.planning.graphs import Graph
+from tdlab.planning.vectors import EPS, Indices, Values, for_loops, largest, span, unsigned
 from tdlab.planning.watch import Watch
+from tdlab.threads import plain_blas
 
+LOOK_AHEAD_ENTRIES = 200  # For each state. With more, a sweep costs as much as an evaluation.
 POLICY_SWEEPS = 3  # Cheap in-place sweeps of the greedy policy, after each one over all actions.
 
 
@@ -44,9 +37,15 @@ def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
         estimate = _ordered_sweeps(dynamics, estimate.values, goal, watch)
     if estimate.settled:
         return estimate
-    choices = policies.that_ends(dynamics, dynamics.backup(estimate.values).choices)
-    del estimate
-    return policy_iteration(dynamics, choices, goal, watch)
+    with plain_blas(dynamics.threads_blas):
+        backup = dynamics.backup(estimate.values)
+        choices, guess = policies.that_ends(dynamics, backup.choices), backup.values
+        slack = span(guess - estimate.values) / 100 if dynamics.large else 0.0
+        del (
+            estimate,
+            backup,
+        )  # On a narrow model, each of these arrays is a good part of the model's own size.
+        return policy_iteration(dynamics, choices, goal, watch, guess, slack)
 
 
 def _is_narrow(dynamics: Dynamics) -> bool:
@@ -64,7 +63,7 @@ def _is_banded(dynamics: Dynamics) -> bool:
 def _ordered_sweeps(dynamics: Dynamics, guess: Values, goal: float, watch: Watch) -> Estimate:
     """Sweep in place from a pessimistic start, so that each state at once prefers the neighbours swept before."""
     order, depth = _outward_order(dynamics, guess)
-    if depth < 2 * math.log(dynamics.size):  # Everything is near everything, so no order helps.
+    if order is None:
         return Estimate(guess, settled=False)
     model = _renumbered(dynamics, order)
     steps = dynamics.size if dynamics.gamma == 1 else 1 / (1 - dynamics.gamma)
@@ -80,13 +79,16 @@ def _ordered_sweeps(dynamics: Dynamics, guess: Values, goal: float, watch: Watch
         if settled := change <= enough:
             break
         for _ in range(POLICY_SWEEPS):
-            follow(model, 1.0, values, choices, values, 0, dynamics.size)
+            follow(model, 1.0, values, choices, values, 0.0, 0, dynamics.size)
     guess[order] = values
     return Estimate(guess, settled=settled)
 
 
-def _outward_order(dynamics: Dynamics, guess: Values) -> tuple[Indices, int]:
-    """The states by their distance from an end or else from the best of them, and the greatest distance."""
+def _outward_order(dynamics: Dynamics, guess: Values) -> tuple[Indices | None, int]:
+    """The states by their distance from an end or else from the best of them, and the greatest distance.
+
+    There is no order if everything is near everything, or if a chain only wanders.
+    """
     graph = Graph(dynamics)
     best = guess >= guess.max() - 0.1 * span(guess) if dynamics.gamma < 1 else dynamics.terminal
     if dynamics.gamma == 1 and (paying := dynamics.best(dynamics.rewards) > 0).any():
@@ -94,7 +96,11 @@ def _outward_order(dynamics: Dynamics, guess: Values) -> tuple[Indices, int]:
     order, distance, _ = graph.search(best)
     if distance.max() == 0:  # Nothing enters them, as with walls.
         order, distance, _ = graph.search(dynamics.terminal)
-    return np.concatenate([order, np.flatnonzero(distance < 0)], dtype=np.int32), int(distance.max())
+    if (depth := int(distance.max())) < 2 * math.log(dynamics.size):
+        return None, depth
+    if dynamics.width == 1 and (distance - dynamics.matrix @ distance)[order].mean() < 0.05:
+        return None, depth
+    return np.concatenate([order, np.flatnonzero(distance < 0)], dtype=np.int32), depth
 
 
 def _renumbered(dynamics: Dynamics, order: Indices) -> tuple[np.ndarray, ...]:
@@ -106,28 +112,36 @@ def _renumbered(dynamics: Dynamics, order: Indices) -> tuple[np.ndarray, ...]:
     return for_loops(*model)
 
 
-def policy_iteration(dynamics: Dynamics, choices: Indices, goal: float, watch: Watch) -> Estimate:
-    """Policy iteration that looks some sweeps ahead, as good news otherwise travels one state an iteration."""
-    values = policies.evaluate(dynamics, choices)
+def policy_iteration(
+    dynamics: Dynamics,
+    choices: Indices,
+    goal: float,
+    watch: Watch,
+    guess: Values | None = None,
+    slack: float = 0.0,
+) -> Estimate:
+    """Policy iteration that looks some sweeps ahead, as good news otherwise travels one state an iteration.
+
+    Early policies are soon replaced, so with a discount they are evaluated only up to a residual of `slack`.
+    """
+    goal, earned = goal if dynamics.large else 0.0, None
+    slack = slack if dynamics.gamma < 1 and dynamics.width != 1 else 0.0
     while True:
+        values = policies.evaluate(dynamics, choices, guess, max(slack, goal / 4))
         backup = dynamics.backup(values)
-        noise = policies.noise(dynamics, values)
-        gain = largest(backup.values - backup.q.take(choices))
-        enough = max(noise, goal if dynamics.large else 0.0)
+        held, noise = backup.q.take(choices), policies.noise(dynamics, values)
+        gain, enough = largest(backup.values - held), max(noise, goal)
         watch.tick(gain, enough)
-        if gain <= enough:
-            return Estimate(values, backup)
-        if not dynamics.full:
-            ahead = _look_ahead(dynamics, backup.values)
-            del backup  # On a narrow model, each of these arrays is a good part of the model's own size.
-            backup = dynamics.backup(ahead)
-            del ahead
+        if slack <= enough / 4 or largest(held - values) <= enough / 4:  # These are the policy's values.
+            if gain <= enough or (earned is not None and not (values - earned).sum() > 0):
+                return Estimate(values, backup)  # Or only rounding is left.
+            earned = values
+        guess, slack = backup.values, min(slack / 10, gain / 100)
+        if not dynamics.dense and dynamics.rows.size < LOOK_AHEAD_ENTRIES * dynamics.size:
+            del backup, held
+            backup = dynamics.backup(_look_ahead(dynamics, guess))
         choices = policies.improve(dynamics, choices, backup, noise / 2)
         del backup
-        old, values = values, policies.evaluate(dynamics, choices)
-        if not (values - old).sum() > 0:  # Only rounding is left.
-            return Estimate(old)
-        del old
 
 
 def _look_ahead(dynamics: Dynamics, values: Values) -> Values:

@@ -8,8 +8,9 @@ import numpy as np
 from tdlab.planning import auto, policies
 from tdlab.planning.bounds import advantages
 from tdlab.planning.chains import LongRun
-from tdlab.planning.dynamics import EPS, Dynamics, Indices, Mask, Values, largest
+from tdlab.planning.dynamics import Dynamics
 from tdlab.planning.graphs import Graph
+from tdlab.planning.vectors import EPS, Indices, Mask, Values, largest
 from tdlab.planning.watch import Watch
 
 

@@ -5,19 +5,18 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab.planning import auto, policies
-from tdlab.planning.dynamics import EPS, Dynamics, Estimate, Indices, Values, extremes, largest
+from tdlab.planning.dynamics import Dynamics, Estimate
+from tdlab.planning.vectors import EPS, TIE, Indices, Values, extremes, largest
 from tdlab.planning.watch import Watch
 from tdlab.threads import in_parallel, split_rows
 
 LEAST_FALL = 2.0**-8
-TIE = 64 * EPS  # Of actions this close, relative to their value, the first is taken.
 
 
 class Answer(NamedTuple):
     values: Values
     choices: Indices
     bound: float  # On |values - v*|.
-    q: Values | None = None  # Where the proof came upon it.
     at_floor: bool = False  # Whether only rounding keeps the bound from being smaller.
 
 
@@ -43,16 +42,18 @@ def certify(dynamics: Dynamics, estimate: Estimate, watch: Watch) -> Answer:
 def _by_contraction(dynamics: Dynamics, estimate: Estimate) -> Answer:
     """MacQueen's bounds: v* - Tv lies between the least and the greatest of (Tv - v) γ / (1 - γ)."""
     gamma, values = dynamics.gamma, estimate.values
-    q, new, choices = estimate.backup or dynamics.backup(values)
-    if not dynamics.large:
-        choices = dynamics.first_above(q, new - TIE * abs(new))
-    low, high = (change * gamma / (1 - gamma) for change in extremes(new - values))
-    shift = 0.0 if np.count_nonzero(dynamics.terminal) else (low + high) / 2
-    reward_error = largest(np.asarray(dynamics.reward_error))
-    rounding = gamma * policies.noise(dynamics, values) + EPS * largest(new) + reward_error
+    backup = estimate.backup or dynamics.backup(values)
+    new, choices = backup.values, dynamics.first_of_ties(backup) if dynamics.small else backup.choices
+    low, high = extremes(new - values)
+    size = largest(values) + max(high, -low)  # No value, old or new, is larger.
+    low, high = low * gamma / (1 - gamma), high * gamma / (1 - gamma)
+    shift = 0.0 if dynamics.has_ends else (low + high) / 2
+    error = dynamics.reward_error
+    rounding = (gamma * dynamics.rounding + EPS) * size + (
+        error if isinstance(error, float) else largest(error)
+    )
     bound = max(high - shift, shift - low) + rounding / (1 - gamma) + 8 * EPS * max(high, -low)
-    q += shift
-    return Answer(new + shift, choices, float(bound), q)
+    return Answer(new + shift, choices, float(bound))
 
 
 def advantages(dynamics: Dynamics, values: Values) -> tuple[Values, Values]:
@@ -120,7 +121,7 @@ def _by_steps(
     return residual * float(steps.max()) if proves(steps) else np.inf
 
 
-def refine(dynamics: Dynamics, rough: Answer, watch: Watch) -> Answer:
+def refine(dynamics: Dynamics, rough: Answer, tol: float, watch: Watch) -> Answer:
     """Get as near to the optimal values as floating point allows.
 
     With the advantages as its rewards, a model has the same best policies, and its values are the errors of
@@ -137,7 +138,8 @@ def refine(dynamics: Dynamics, rough: Answer, watch: Watch) -> Answer:
         floor = max(errors[choices].max(), EPS * policies.noise(dynamics, values))
         if (at_floor := residual <= 100 * floor) and largest(correction) <= 1e-3 * largest(values):
             break
-    bound = _by_steps(dynamics, gaps, errors, choices, watch)
-    if dynamics.gamma < 1:
-        bound = min(bound, residual / (1 - dynamics.gamma))
+    bound = residual / (1 - dynamics.gamma) if dynamics.gamma < 1 else np.inf
+    if not bound + EPS * largest(values) <= tol:
+        del shaped, correction
+        bound = min(bound, _by_steps(dynamics, gaps, errors, choices, watch))
     return Answer(values, choices, bound + EPS * largest(values), at_floor=at_floor and bound < np.inf)

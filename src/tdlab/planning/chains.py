@@ -3,8 +3,9 @@
 import numpy as np
 
 from tdlab.planning import linear
-from tdlab.planning.dynamics import EPS, Dynamics, Values, largest
+from tdlab.planning.dynamics import Dynamics
 from tdlab.planning.graphs import recurrent_classes
+from tdlab.planning.vectors import EPS, Values, largest
 from tdlab.problems.arrays import expectation
 from tdlab.problems.rows import DenseRows, Rows
 
@@ -14,37 +15,36 @@ def chain_of(dynamics: Dynamics, weights: Values) -> Dynamics:
     rows = np.flatnonzero(weights)
     if len(rows) == dynamics.size:
         return dynamics.keeping(rows)
-    owned = rows.searchsorted(dynamics.first)
-    mixture = Rows(owned, rows, weights[rows])
-    rounding = (2 * int(dynamics.counts.max()) + 4) * EPS
-    if dynamics.full and not dynamics.small:
-        mixed: Rows | DenseRows = DenseRows(mixture_matrix(dynamics, weights))
-    else:
-        taken = dynamics.rows.sparse.take(rows)
-        probabilities = taken.probabilities * weights[rows].repeat(np.diff(taken.pointers))
-        mixed = Rows(taken.pointers[owned], taken.successors, probabilities)
+    rows = rows.astype(dynamics.first.dtype)
+    mixture = Rows(rows.searchsorted(dynamics.first).astype(rows.dtype), rows, weights[rows])
+    terms = int(dynamics.counts.max())
+    rounding = (2 * terms + 4) * EPS
+    if not dynamics.small and not dynamics.dense:  # Outcomes that share a successor are added up.
+        rounding += terms * dynamics.rows.longest * EPS / 2
     return Dynamics(
         np.arange(dynamics.size + 1, dtype=np.int32),
-        mixed,
+        _mixed(dynamics, mixture),
         expectation(mixture, dynamics.rewards[rows]),
         dynamics.terminal,
         dynamics.gamma,
-        reward_error=rounding * expectation(mixture, abs(dynamics.rewards[rows])),
+        reward_error=(2 * terms + 4) * EPS * expectation(mixture, abs(dynamics.rewards[rows])),
         inherited_rounding=rounding + dynamics.inherited_rounding,
     )
 
 
-def mixture_matrix(dynamics: Dynamics, weights: Values) -> Values:
-    """That policy's p(s' | s), as a dense matrix."""
+def _mixed(dynamics: Dynamics, mixture: Rows) -> Rows | DenseRows:
+    """p(s' | s), where `mixture` holds the probability of each row in each state."""
+    if dynamics.small:  # Not worth importing SciPy.
+        taken = dynamics.rows.sparse.take(mixture.successors)
+        probabilities = taken.probabilities * mixture.probabilities.repeat(np.diff(taken.pointers))
+        return Rows(taken.pointers[mixture.pointers], taken.successors, probabilities)
     from scipy import sparse
 
-    rows = np.flatnonzero(weights)
-    shape = dynamics.size, len(weights)
-    matrix = (
-        sparse.csr_array((weights[rows] * 1.0, rows, rows.searchsorted(dynamics.first)), shape)
-        @ dynamics.matrix
-    )
-    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+    entries = mixture.probabilities, mixture.successors, mixture.pointers
+    P = sparse.csr_array(entries, (dynamics.size, len(dynamics.rewards))) @ dynamics.matrix
+    if isinstance(P, np.ndarray):
+        return DenseRows(P)
+    return Rows(P.indptr, P.indices.astype(np.int32, copy=False), P.data)
 
 
 class LongRun:
@@ -57,7 +57,7 @@ class LongRun:
     def __init__(self, chain: Dynamics) -> None:
         self.chain, self.classes = chain, recurrent_classes(chain)
         # The most visited state keeps the time between visits short, and so the equations well conditioned.
-        visits = linear.solver(_transposed(chain), 1 - 1e-6, np.zeros(chain.size, bool))(np.ones(chain.size))
+        visits = linear.solver(_transposed(chain), 1 - 1e-6)(np.ones(chain.size))
         recurrent = np.flatnonzero(self.classes >= 0)
         recurrent = recurrent[np.argsort(-visits[recurrent], kind="stable")]
         self.anchors = np.zeros(chain.size, bool)

@@ -9,10 +9,12 @@ import numpy as np
 from tdlab import checks
 from tdlab.planning import auto, bounds, policies
 from tdlab.planning.bounds import Answer
-from tdlab.planning.dynamics import Dynamics, Estimate, Values, largest, span
+from tdlab.planning.dynamics import Dynamics, Estimate
 from tdlab.planning.episodic import Reduction
 from tdlab.planning.textbook import Sweep
+from tdlab.planning.vectors import Values, largest, overflow, span
 from tdlab.planning.watch import Watch
+from tdlab.threads import plain_blas
 
 DEFAULT_TOL = 1e-6
 
@@ -101,8 +103,9 @@ def by_sweeps(
 
 def _finish(dynamics: Dynamics, answer: Answer, tol: Tolerance, watch: Watch) -> Answer:
     if not math.isfinite(span(answer.values)):
-        raise ValueError("the values are too large for floating point: scale the rewards down")
+        raise overflow()
     if not answer.bound <= tol.value:
-        answer = bounds.refine(dynamics, answer, watch)
+        with plain_blas(dynamics.threads_blas):
+            answer = bounds.refine(dynamics, answer, tol.value, watch)
     tol.require(answer.bound, answer.values, answer.at_floor)
     return answer

@@ -1,5 +1,6 @@
 """A model as the solvers read it, and its Bellman backups."""
 
+import copy
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,19 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.planning import loops
-from tdlab.problems.mdp import MDP
-from tdlab.problems.rows import DenseRows, Rows
+from tdlab.planning.krylov import Lesson
+from tdlab.planning.vectors import EPS, TIE, Indices, Mask, Values, for_loops, unsigned
+from tdlab.problems.rows import DenseRows, Rows, index_type
 from tdlab.threads import in_parallel, split_evenly, split_rows
 
-Values = NDArray[np.float64]
-Indices = NDArray[np.integer]
-Mask = NDArray[np.bool_]
-
-EPS = 2.0**-52
+TINY = 500  # Up to this many entries, sweeps in place run uncompiled.
 SMALL = 20_000  # Up to this many entries, a solve is over before compiled code could be loaded.
 DENSE = 40_000  # Up to this many cells, a dense matrix is quicker than a sparse one.
 FEW_STATES = 1000  # And up to this many states.
-BLOCK = 2**19  # The entries that one thread takes at a time.
+BLOCK = 2**18  # The entries that one thread takes at a time.
 
 
 class Backup(NamedTuple):
@@ -32,11 +30,11 @@ class Backup(NamedTuple):
 
 class Estimate(NamedTuple):
     values: Values
-    backup: Backup | None = None  # Of these values, where the method came upon it.
+    backup: Backup | None = None  # Of these values, if at hand. A q that was not chosen may be only a bound.
     settled: bool = True
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Dynamics:
     """Each state owns one or more rows, one for each action that it allows. A policy chooses a row for each.
 
@@ -52,9 +50,22 @@ class Dynamics:
     reward_error: Values | float = 0.0  # How far rewards derived from another model's may be off.
     inherited_rounding: float = 0.0  # The same for probabilities, relative to their size.
 
-    @property
-    def size(self) -> int:
-        return len(self.terminal)
+    def __post_init__(self) -> None:
+        self.size = len(self.terminal)
+        self.lesson = Lesson()
+        self.has_ends = bool(np.count_nonzero(self.terminal))
+        # A bound on the relative error of an expectation over one row, its own sum's error included.
+        self.rounding = (self.rows.longest / 2 + 6) * EPS + self.inherited_rounding
+        self.small = self.rows.size <= SMALL and self.size <= FEW_STATES
+        self.threads_blas = self.size >= 100
+        self.dense = isinstance(self.rows, DenseRows) or self._lists_every_state()
+        self.large = not self.small and not self.dense  # Whether single sweeps are worth compiling.
+
+    def _lists_every_state(self) -> bool:
+        return self.rows.size == len(self.rewards) * self.size and bool(
+            (self.lengths == self.size).all()
+            and (self.successors.reshape(-1, self.size) == np.arange(self.size, dtype=np.int32)).all()
+        )
 
     @property
     def pointers(self) -> Indices:
@@ -88,36 +99,12 @@ class Dynamics:
         return np.repeat(np.arange(self.size, dtype=np.int32), self.counts)
 
     @cached_property
-    def rounding(self) -> float:
-        """A bound on the relative error of an expectation over one row, its own sum's error included."""
-        return (self.rows.longest / 2 + 6) * EPS + self.inherited_rounding
-
-    @cached_property
-    def full(self) -> bool:
-        """Whether the rows are a dense matrix, be it that each lists every state in order."""
-        if isinstance(self.rows, DenseRows):
-            return True
-        return self.rows.size == len(self.rewards) * self.size and bool(
-            (self.lengths == self.size).all()
-            and (self.successors.reshape(-1, self.size) == np.arange(self.size, dtype=np.int32)).all()
-        )
-
-    @property
-    def small(self) -> bool:
-        return self.rows.size <= SMALL and self.size <= FEW_STATES
-
-    @cached_property
-    def large(self) -> bool:
-        """Whether sweeps are worth compiling."""
-        return not self.small and not self.full
-
-    @cached_property
     def matrix(self) -> Any:
         """p(s' | row), dense or sparse."""
         if isinstance(self.rows, DenseRows):
             return self.rows.matrix
         shape = len(self.rewards), self.size
-        if self.full:
+        if self.dense:
             return self.probabilities.reshape(shape)
         if shape[0] * shape[1] <= DENSE:
             cells = np.repeat(np.arange(shape[0]) * shape[1], self.lengths) + self.successors
@@ -127,25 +114,31 @@ class Dynamics:
         return sparse.csr_array((self.probabilities, self.successors, self.pointers), shape=shape)
 
     @cached_property
-    def arrays(self) -> tuple[NDArray[Any], ...]:
-        return for_loops(self.first, self.pointers, self.successors, self.probabilities, self.rewards)
+    def arrays(self) -> loops.Model:
+        if not self.dense:
+            return for_loops(self.first, self.pointers, self.successors, self.probabilities, self.rewards)
+        pointers = np.arange(0, self.rows.size + 1, self.size, dtype=index_type(self.rows.size))
+        return for_loops(self.first, pointers, self.first[:0], self.matrix.ravel(), self.rewards)
 
     @cached_property
     def blocks(self) -> list[slice]:
         """Runs of states, for threads to share."""
-        return split_rows(self.pointers[self.first], BLOCK)
+        if self.dense:
+            return split_evenly(self.size, len(self.rewards), 8 * BLOCK)
+        return split_rows(self.pointers[:: self.width] if self.width else self.pointers[self.first], BLOCK)
 
     def paying(self, rewards: Values, error: Values | float = 0.0) -> "Dynamics":
         """The same transitions with other rewards."""
-        other = dataclasses.replace(self, rewards=rewards, reward_error=error)
-        vars(other).update({name: vars(self)[name] for name in ("full", "matrix") if name in vars(self)})
+        other = copy.copy(self)
+        other.rewards, other.reward_error = rewards, error
+        vars(other).pop("arrays", None)
         return other
 
     def q(self, values: Values) -> Values:
         """r + γ Σ p(s') v(s') for each row."""
         matrix, discounted = self.matrix, self.gamma * values
-        if self.rows.size > 8 * BLOCK and self.full:
-            blocks = split_evenly(len(matrix), self.size, BLOCK)
+        if self.dense and self.rows.size >= 16 * BLOCK:
+            blocks = split_evenly(len(matrix), self.size, 8 * BLOCK)
             q = np.concatenate(in_parallel(lambda rows: matrix[rows].dot(discounted), blocks))
         else:
             q = matrix.dot(discounted)
@@ -155,34 +148,48 @@ class Dynamics:
     def best(self, q: Values) -> Values:
         return self.greedy(q).values if self.width else np.maximum.reduceat(q, self.first[:-1])
 
-    def greedy(self, q: Values, tie: float = 0.0) -> Backup:
-        """Each state's best q, and its first row that is within the share `tie` of that."""
-        if self.width and not tie:
-            choices = self.first[:-1] + q.reshape(-1, self.width).argmax(1).astype(self.first.dtype)
+    def greedy(self, q: Values) -> Backup:
+        """Each state's best q, and its first row that has it."""
+        if self.width:
+            choices = self._first_greatest(q.reshape(-1, self.width))
             return Backup(q, q.take(choices), choices)
         best = self.best(q)
-        return Backup(q, best, self.first_above(q, best - tie * abs(best) if tie else best))
+        return Backup(q, best, self.first_above(q, best))
+
+    def first_of_ties(self, backup: Backup) -> Indices:
+        """Each state's first row that only rounding keeps from being the best."""
+        return self.first_above(backup.q, backup.values - TIE * abs(backup.values))
 
     def first_above(self, q: Values, bars: Values) -> Indices:
         """Each state's first row whose q reaches its bar. It must have one."""
+        if self.width:
+            return self._first_greatest(q.reshape(-1, self.width) >= bars[:, None])
         (found,) = (~(q < bars.repeat(self.counts))).nonzero()
         return found[found.searchsorted(self.first[:-1])].astype(self.first.dtype)
+
+    def _first_greatest(self, table: NDArray[Any]) -> Indices:
+        rows = table.argmax(1)
+        rows += np.arange(0, table.size, self.width)
+        return rows if self.small else rows.astype(self.first.dtype)
 
     def backup(self, values: Values) -> Backup:
         """One sweep of value iteration."""
         if not self.large:
             return self.greedy(self.q(values))
-        return self._improve(values, np.empty(self.size), self.blocks)
+        return self._improve(self.gamma, values, np.empty(self.size), self.blocks)
+
+    def first_backup(self) -> Backup:
+        """That of zero values, which reads no transitions."""
+        best = np.empty(self.size)
+        return self._improve(0.0, best, best, self.blocks)
 
     def backup_in_place(self, values: Values) -> Backup:
         """The same, but each state's new value overwrites its old one, for the states that follow."""
-        return self._improve(values, values, [slice(0, self.size)])
+        return self._improve(self.gamma, values, values, [slice(0, self.size)])
 
-    def _improve(self, values: Values, best: Values, blocks: list[slice]) -> Backup:
+    def _improve(self, gamma: float, values: Values, best: Values, blocks: list[slice]) -> Backup:
         q, choices = np.empty(len(self.rewards)), np.empty_like(self.first[:-1])
-        improve = loops.compiled(loops.improve, self.rows.size > 500)
-        arguments = self.arrays, self.gamma, values, q, best, unsigned(choices)
-        in_parallel(lambda block: improve(*arguments, block.start, block.stop), blocks)
+        self._run(loops.improve, blocks, gamma, values, q, best, unsigned(choices))
         return Backup(q, best, choices)
 
     def follow(self, values: Values, choices: Indices, in_place: bool = False) -> Values:
@@ -190,11 +197,15 @@ class Dynamics:
         if not (in_place or self.large):
             return self.q(values)[choices]
         new = values if in_place else np.empty(self.size)
-        follow = loops.compiled(loops.follow, self.size > 100)
-        arguments = self.arrays, self.gamma, values, unsigned(choices), new
         blocks = [slice(0, self.size)] if in_place else self.blocks
-        in_parallel(lambda block: follow(*arguments, block.start, block.stop), blocks)
+        self._run(loops.follow, blocks, self.gamma, values, unsigned(choices), new, 0.0)
         return new
+
+    def _run(self, loop: Any, blocks: list[slice], *arguments: Any) -> None:
+        if self.rows.size > TINY:
+            loops.share(loop, blocks, self.arrays, *arguments)
+        else:
+            loop(self.arrays, *arguments, 0, self.size)
 
     def row_sums(self, entries: NDArray[Any], rows: slice = slice(None)) -> NDArray[Any]:
         """Add up `entries`, which belong to `rows`, by row. For a mask, that is whether any is set."""
@@ -214,89 +225,3 @@ class Dynamics:
             rewards=self.rewards[rows],
             reward_error=np.broadcast_to(self.reward_error, self.rewards.shape)[rows],
         )
-
-
-def unsigned(indices: NDArray[Any]) -> NDArray[Any]:
-    """Compiled code indexes faster with these, as it need not allow for negative ones."""
-    return indices.view(np.uint32 if indices.itemsize == 4 else np.uint64)
-
-
-def for_loops(*arrays: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-    """Read-only views with unsigned indices, so that one compilation serves every model."""
-    views = tuple(unsigned(array) if array.dtype.kind == "i" else array.view() for array in arrays)
-    for view in views:
-        view.flags.writeable = False
-    return views
-
-
-def extremes(values: Values) -> tuple[float, float]:
-    # On a short array, these take a fraction of the time of min and max.
-    return values.item(values.argmin()), values.item(values.argmax())
-
-
-def span(values: Values) -> float:
-    low, high = extremes(values)
-    return high - low
-
-
-def largest(values: Values) -> float:
-    low, high = extremes(values)
-    return max(high, -low)
-
-
-class Layout:
-    """A model's dynamics, and the way back from its rows to the model's states and actions."""
-
-    def __init__(self, model: MDP, gamma: float) -> None:
-        self.model = model
-        S, A = model.rewards.shape
-        rows, rewards, terminal = model.rows, model.rewards.ravel(), model.terminal
-        self.pairs: Indices | None = None  # s*A + a of each row, unless that is the row itself.
-        if model.available is None:
-            first = np.arange(0, S * A + 1, A, dtype=np.int32)
-        else:
-            self.pairs = np.flatnonzero(model.available | terminal[:, None])
-            first = self.pairs.searchsorted(np.arange(S + 1) * A).astype(np.int32)
-            rewards = rewards[self.pairs]
-            if isinstance(rows, DenseRows):
-                rows = rows.take(self.pairs)
-            else:  # The other rows are empty.
-                rows = dataclasses.replace(
-                    rows, pointers=np.append(rows.pointers[self.pairs], rows.pointers[-1])
-                )
-        self.rows = len(rewards)
-        if model.ends is not None:  # These outcomes lead to one more state, which is terminal.
-            pointers = np.append(rows.sparse.pointers, rows.sparse.pointers[-1])
-            rows = Rows(pointers, np.where(model.ends, np.int32(S), model.successors), model.probabilities)
-            first = np.append(first, first[-1] + 1)
-            rewards, terminal = np.append(rewards, 0.0), np.append(terminal, True)
-        # How far from 1 a row's exact sum may be: what validation lets pass, and the error of its own sum.
-        unnormalised = 1.5 * rows.longest * EPS
-        self.dynamics = Dynamics(first, rows, rewards, terminal, gamma, inherited_rounding=unnormalised)
-        if self.pairs is None and model.ends is None:
-            vars(self.dynamics)["width"] = A
-
-    def table(self, by_row: Values, unavailable: float = -np.inf) -> Values:
-        """One number for each row, as a (states, actions) table."""
-        if self.pairs is None:
-            return by_row[: self.rows].reshape(self.model.rewards.shape)
-        table = np.full(self.model.rewards.shape, unavailable)
-        table.ravel()[self.pairs] = by_row[: self.rows]
-        return table
-
-    def weights(self, table: Values) -> Values:
-        """The probability of each row under a policy over observations."""
-        return self.by_row(table if self.model.observed is None else table[self.model.observed])
-
-    def by_row(self, table: Values) -> Values:
-        """The same, of a policy over states."""
-        flat = table.ravel() if self.pairs is None else table.ravel()[self.pairs]
-        return flat if self.model.ends is None else np.append(flat, 1.0)
-
-    def actions(self, choices: Indices) -> Indices:
-        S, A = self.model.rewards.shape
-        return (choices[:S] if self.pairs is None else self.pairs[choices[:S]]) % A
-
-    def name(self, row: int) -> str:
-        state, action = divmod(int(row if self.pairs is None else self.pairs[row]), len(self.model.actions))
-        return f"state {self.model.states[state]!r}, action {self.model.actions[action]!r}"

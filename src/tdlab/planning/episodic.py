@@ -6,8 +6,9 @@ move at no reward have one value, and are merged. States from which every policy
 
 import numpy as np
 
-from tdlab.planning.dynamics import Dynamics, Indices, Mask, Values
+from tdlab.planning.dynamics import Dynamics
 from tdlab.planning.graphs import Graph
+from tdlab.planning.vectors import Indices, Mask, Values
 from tdlab.problems.rows import Rows
 
 STOP = -1

@@ -7,12 +7,13 @@ import numpy as np
 from tdlab import checks
 from tdlab.planning import average, convergence, textbook
 from tdlab.planning.chains import LongRun, chain_of
-from tdlab.planning.dynamics import Dynamics, Values
-from tdlab.planning.episodic import Reduction, q_of
+from tdlab.planning.dynamics import Dynamics
+from tdlab.planning.episodic import Reduction
 from tdlab.planning.graphs import Graph, recurrent_classes
 from tdlab.planning.horizon import backward_induction
 from tdlab.planning.request import Request
 from tdlab.planning.solution import Solution
+from tdlab.planning.vectors import Values
 from tdlab.policy import StepPolicy
 
 METHODS = "auto", "iterative"
@@ -51,16 +52,19 @@ def evaluate(
     if isinstance(policy, StepPolicy) and horizon is None:
         horizon = len(policy)
     request = Request(problem, gamma, tol, method, horizon, criterion, in_place, keep_sweeps, max_sweeps)
-    with request.running():
-        if request.horizon is not None:
-            return _within_horizon(request, policy, request.horizon)
-        table = request.table_of(policy)
-        chain = chain_of(request.dynamics, request.layout.weights(table))
-        return (_on_average if request.average else _in_total)(request, chain, _decisions(table))
+    if request.horizon is not None:
+        return request.answer(_within_horizon, policy, request.horizon)
+    return request.answer(_on_average if request.average else _in_total, policy)
 
 
 def _decisions(table: Values) -> Any:
     return table.argmax(axis=1) if np.count_nonzero(table) == len(table) else table
+
+
+def _chain(request: Request, policy: Any) -> tuple[Dynamics, Any]:
+    """The policy's Markov chain, and its decisions."""
+    table = request.table_of(policy)
+    return chain_of(request.dynamics, request.layout.weights(table)), _decisions(table)
 
 
 def _within_horizon(request: Request, policy: Any, horizon: int) -> Solution:
@@ -85,14 +89,16 @@ def _within_horizon(request: Request, policy: Any, horizon: int) -> Solution:
     return request.solution(values[0], q, decisions, bound, optimal=False, v_steps=values)
 
 
-def _on_average(request: Request, chain: Dynamics, decisions: Any) -> Solution:
+def _on_average(request: Request, policy: Any) -> Solution:
+    chain, decisions = _chain(request, policy)
     dynamics = request.dynamics
     gain, values, bound = request.one_gain(chain, average.rate_of(chain, chain.first[:-1]))
     q = dynamics.q(values) - gain * ~dynamics.terminal.repeat(dynamics.counts)
     return request.solution(values, q, decisions, bound, optimal=False, gain=gain)
 
 
-def _in_total(request: Request, chain: Dynamics, decisions: Any) -> Solution:
+def _in_total(request: Request, policy: Any) -> Solution:
+    chain, decisions = _chain(request, policy)
     reduction = Reduction(chain)
     infinities = _infinities(request, chain) if reduction.doomed.any() else 0.0
     if request.method == "auto":
@@ -105,7 +111,7 @@ def _in_total(request: Request, chain: Dynamics, decisions: Any) -> Solution:
     values = np.where(reduction.doomed, infinities, reduction.original_values(answer.values))
     for sweep in request.history.sweeps if request.history else ():
         sweep.values[reduction.doomed] = values[reduction.doomed]
-    return request.solution(values, q_of(request.dynamics, values), decisions, answer.bound, optimal=False)
+    return request.solution(values, None, decisions, answer.bound, optimal=False)
 
 
 def _infinities(request: Request, chain: Dynamics) -> Values | float:

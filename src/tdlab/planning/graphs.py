@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab.planning import loops
-from tdlab.planning.dynamics import Dynamics, Indices, Mask, for_loops, unsigned
+from tdlab.planning.dynamics import Dynamics
+from tdlab.planning.vectors import Indices, Mask, for_loops, unsigned
 
 
 class Search(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab import checks
-from tdlab.planning.bounds import TIE
-from tdlab.planning.dynamics import EPS, Indices, Layout, Values, largest
+from tdlab.planning.layout import Layout
+from tdlab.planning.vectors import EPS, Indices, Values, largest, overflow
 from tdlab.planning.watch import Watch
 
 
@@ -32,10 +32,9 @@ def backward_induction(
     error = bound = 0.0
     for t in reversed(range(horizon)):
         if policy is None:
-            backup = (
-                dynamics.backup(V[t + 1]) if dynamics.large else dynamics.greedy(dynamics.q(V[t + 1]), TIE)
-            )
-            q, V[t], actions[t] = backup.q, backup.values, layout.actions(backup.choices)
+            backup = dynamics.backup(V[t + 1])
+            choices = backup.choices if dynamics.large else dynamics.first_of_ties(backup)
+            q, V[t], actions[t] = backup.q, backup.values, layout.actions(choices)
             added = EPS * largest(V[t])
         else:
             q = dynamics.q(V[t + 1])
@@ -46,5 +45,5 @@ def backward_induction(
         bound = max(bound, error)
         watch.update(1 - t / horizon)
     if not np.isfinite(V).all():
-        raise ValueError("the values are too large for floating point: scale the rewards down")
+        raise overflow()
     return Induction(V[:, :S], actions, q, float(bound))

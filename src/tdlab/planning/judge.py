@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tdlab.planning.chains import LongRun, chain_of
-from tdlab.planning.dynamics import Layout, Values
 from tdlab.planning.evaluate import evaluate
+from tdlab.planning.layout import Layout
 from tdlab.planning.squaring import Chains
+from tdlab.planning.vectors import Values
 from tdlab.planning.walks import FINISHING, NEVER, RETURN, VALUE, Course, Spread, walk
 from tdlab.problems import validation
 from tdlab.problems.problem import Problem

@@ -1,6 +1,7 @@
 """The loops that NumPy cannot express. Small models run them as they are, and large ones compiled.
 
 States own rows `first[s]` to `first[s + 1]`, and rows own entries `pointers[row]` to `pointers[row + 1]`.
+A model with no `successors` is dense: each row lists every state. Loops take the states from `begin` to `end`.
 """
 
 import functools
@@ -10,85 +11,129 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tdlab.threads import in_parallel
+
 Array = NDArray[Any]
+Model = tuple[Array, ...]  # first, pointers, successors, probabilities, rewards
 Loop = TypeVar("Loop", bound=Callable[..., Any])
-
-
-@functools.cache
-def _compiled(loop: Loop) -> Loop:
-    from tdlab.compiler.functions import kernel
-
-    return kernel(loop)
+BATCH = 32  # Rows that are fetched from memory together.
 
 
 def compiled(loop: Loop, worthwhile: bool = True) -> Loop:
-    return _compiled(loop) if worthwhile else loop
+    return _kernels()(loop) if worthwhile else loop
+
+
+def share(loop: Callable[..., Any], blocks: list[slice], *arguments: Any) -> list[Any]:
+    """Run a compiled loop on each block of states."""
+    kernel = _kernels()(loop)
+    if len(blocks) == 1:
+        return [kernel(*arguments, blocks[0].start, blocks[0].stop)]
+    return in_parallel(lambda states: kernel(*arguments, states.start, states.stop), blocks)
+
+
+@functools.cache
+def _kernels() -> Any:
+    from tdlab.compiler.functions import inline, kernel
+    from tdlab.compiler.reordering import any_order
+
+    any_order(_dot)  # The error bounds allow for it.
+    for helper in _expectation, _fetch:
+        inline(helper)
+    return functools.cache(kernel)
+
+
+def _expectation(model: Model, row: Any, values: Array) -> Any:
+    _, pointers, successors, probabilities, _ = model
+    i, end, one = np.uint64(pointers[row]), np.uint64(pointers[row + 1]), np.uint64(1)
+    if not len(successors):
+        return _dot(probabilities, i, end, values)
+    even = odd = 0.0  # Two sums do not wait for each other.
+    while i + one < end:
+        even += probabilities[i] * values[successors[i]]
+        odd += probabilities[i + one] * values[successors[i + one]]
+        i += one + one
+    return even + (odd + probabilities[i] * values[successors[i]] if i < end else odd)
+
+
+def _dot(probabilities: Array, begin: Any, end: Any, values: Array) -> Any:
+    total = 0.0
+    for i in range(end - begin):
+        total += probabilities[begin + i] * values[i]
+    return total
+
+
+def _fetch(model: Model, rows: Array, begin: int, end: Any) -> Any:
+    """Touch some scattered rows, so that the processor waits for all of them at once. The result means nothing."""
+    _, pointers, successors, probabilities, _ = model
+    touched = 0.0
+    for k in range(begin, end if len(successors) else begin):
+        low, high = np.int64(pointers[rows[k]]), np.int64(pointers[rows[k] + 1]) - 1
+        if low <= high:
+            touched += probabilities[low] + probabilities[high] + (successors[low] ^ successors[high])
+    return touched
 
 
 def improve(
-    model: tuple[Array, ...],
+    model: Model, gamma: float, values: Array, q: Array, best: Array, choices: Array, begin: int, end: int
+) -> None:
+    """Find each row's q and each state's best row, in place if `best` is `values`."""
+    first, rewards = model[0], model[4]
+    for s in range(np.uint64(begin), np.uint64(end)):
+        top, choice = -np.inf, first[s]
+        for row in range(first[s], first[s + np.uint64(1)]):
+            q[row] = value = rewards[row] + (gamma * _expectation(model, row, values) if gamma else 0.0)
+            choice = row if value > top else choice
+            top = value if value > top else top
+        best[s], choices[s] = top, choice
+
+
+def challenge(
+    model: Model,
     gamma: float,
     values: Array,
+    rise: float,
+    ceiling: float,
     q: Array,
     best: Array,
     choices: Array,
     begin: int,
     end: int,
-) -> None:
-    """Find each row's q and each state's best row, in place if `best` is `values`."""
-    first, pointers, successors, probabilities, rewards = model
-    for s in range(np.uint64(begin), np.uint64(end)):
-        top, choice = -np.inf, first[s]
-        for row in range(first[s], first[s + 1]):
-            expected = 0.0
-            for i in range(pointers[row], pointers[row + 1]):
-                expected += probabilities[i] * values[successors[i]]
-            q[row] = value = rewards[row] + gamma * expected
-            choice = row if value > top else choice
-            top = max(top, value)
-        best[s], choices[s] = top, choice
+) -> tuple[int, int]:
+    """Replace the held choices by better rows, reading only those that could win. Returns both their numbers.
 
-
-def challenge(
-    model: tuple[Array, ...],
-    gamma: float,
-    values: Array,
-    rise: float,
-    backup: tuple[Array, Array, Array],
-    room: Array,
-    begin: int,
-    end: int,
-) -> None:
-    """Replace the held choices by better rows, reading only those that could win if their q rose by `rise`.
-
-    `backup` holds an older bound on each q, the present q of each state's choice, and the choices.
+    `q` holds older bounds, and `best` the present q of each state's choice. No q has grown by more than `rise`
+    since then, or is more than `ceiling` above its reward.
     """
-    first, pointers, successors, probabilities, rewards = model
-    q, best, choices = backup
+    first, rewards = model[0], model[4]
+    states, rows = (
+        np.empty(first[end] - first[begin], np.uint32),
+        np.empty(first[end] - first[begin], np.uint32),
+    )
     # Listing the challengers first, without a branch, lets the processor fetch many of them at once.
     listed = np.uint64(0)
     for s in range(np.uint64(begin), np.uint64(end)):
         bar, held = best[s], choices[s]
-        for row in range(first[s], first[s + 1]):
-            q[row] = bound = q[row] + rise
-            room[listed, 0], room[listed, 1] = s, row
+        for row in range(first[s], first[s + np.uint64(1)]):
+            risen, highest = q[row] + rise, rewards[row] + ceiling
+            q[row] = bound = risen if risen < highest else highest
+            states[listed], rows[listed] = s, row
             listed += np.uint64((bound > bar) & (row != held))
         q[held] = bar
+    changed = 0
     for k in range(listed):
-        row = room[k, 1]
-        expected = 0.0
-        for i in range(pointers[row], pointers[row + 1]):
-            expected += probabilities[i] * values[successors[i]]
-        q[row] = rewards[row] + gamma * expected
+        if k % BATCH == 0:
+            q[rows[k]] = _fetch(model, rows, k, min(k + BATCH, listed))
+        q[rows[k]] = rewards[rows[k]] + gamma * _expectation(model, rows[k], values)
     for k in range(listed):
-        state, row = room[k, 0], room[k, 1]
-        choices[state] = row if q[row] > best[state] else choices[state]
-        best[state] = max(best[state], q[row])
+        state, row = states[k], rows[k]
+        better = q[row] > best[state]
+        changed += better
+        choices[state] = row if better else choices[state]
+        best[state] = q[row] if better else best[state]
+    return int(listed), changed
 
 
-def copy_rows(
-    model: tuple[Array, ...], choices: Array, held: Array, chain: tuple[Array, ...], begin: int, end: int
-) -> None:
+def copy_rows(model: Model, choices: Array, held: Array, chain: Model, begin: int, end: int) -> None:
     """Bring each state's slot in `chain` from the row that it `held` to its choice, padded with zeros."""
     _, pointers, successors, probabilities, rewards = model
     _, slots, chain_successors, chain_probabilities, chain_rewards = chain
@@ -101,34 +146,48 @@ def copy_rows(
                 chain_successors[place], chain_probabilities[place] = successors[i], probabilities[i]
                 place += np.uint64(1)
             for i in range(place, np.uint64(slots[s + np.uint64(1)])):
-                chain_probabilities[i] = 0.0
+                chain_successors[i], chain_probabilities[i] = s, 0.0
 
 
 def follow(
-    model: tuple[Array, ...], gamma: float, values: Array, choices: Array, new: Array, begin: int, end: int
-) -> None:
-    """One sweep of policy evaluation, which is in place if `new` is `values`."""
-    _, pointers, successors, probabilities, rewards = model
+    model: Model, gamma: float, values: Array, choices: Array, new: Array, gain: float, begin: int, end: int
+) -> tuple[float, float, float]:
+    """One sweep of policy evaluation, with `gain` off every reward. It is in place if `new` is `values`.
+
+    Returns the sum of the changes, that of their sizes, and the largest.
+    """
+    rewards = model[4]
+    total = sizes = top = 0.0
     for s in range(np.uint64(begin), np.uint64(end)):
-        row = choices[s]
-        expected = 0.0
-        for i in range(pointers[row], pointers[row + 1]):
-            expected += probabilities[i] * values[successors[i]]
-        new[s] = rewards[row] + gamma * expected
+        value = rewards[choices[s]] + gamma * _expectation(model, choices[s], values) - gain
+        change = value - values[s]
+        total, sizes, top = total + change, sizes + abs(change), abs(change) if abs(change) > top else top
+        new[s] = value
+    return total, sizes, top
 
 
-def sweep(model: tuple[Array, ...], gamma: float, values: Array, choices: Array, backward: bool) -> float:
+def compare(new: Array, old: Array) -> tuple[float, float, float, float, float]:
+    """The least and the greatest of `new`, and the least, the greatest and the mean of its changes."""
+    total = 0.0
+    least = low = np.inf
+    greatest = high = -np.inf
+    for s in range(len(new)):
+        value, change = new[s], new[s] - old[s]
+        least, greatest = least if least < value else value, greatest if greatest > value else value
+        low, high = low if low < change else change, high if high > change else change
+        total += change
+    return least, greatest, low, high, total / len(new)
+
+
+def sweep(model: Model, gamma: float, values: Array, choices: Array, backward: bool) -> float:
     """One sweep of value iteration in place. Returns the largest change."""
-    first, pointers, successors, probabilities, rewards = model
+    first, rewards = model[0], model[4]
     change = 0.0
     for place in range(len(values)):
         s = np.uint32(len(values) - 1 - place if backward else place)
         best, choice = -np.inf, first[s]
         for row in range(first[s], first[s + 1]):
-            expected = 0.0
-            for i in range(pointers[row], pointers[row + 1]):
-                expected += probabilities[i] * values[successors[i]]
-            value = rewards[row] + gamma * expected
+            value = rewards[row] + gamma * _expectation(model, row, values)
             choice = row if value > best else choice
             best = max(best, value)
         change = max(change, abs(best - values[s]))
@@ -136,9 +195,22 @@ def sweep(model: tuple[Array, ...], gamma: float, values: Array, choices: Array,
     return change
 
 
-def renumber(
-    model: tuple[Array, ...], gamma: float, order: Array, place: Array, new: tuple[Array, ...]
-) -> None:
+def relax(model: Model, discounts: Array, order: Array, values: Array) -> float:
+    """Solve each state's equation of a chain in turn, in place. Returns the largest change."""
+    _, pointers, successors, probabilities, rewards = model
+    change = 0.0
+    for s in order:
+        value, leave = rewards[s], 1.0
+        for i in range(pointers[s], pointers[s + 1]):
+            weight = probabilities[i] * discounts[successors[i]]
+            value += 0.0 if successors[i] == s else weight * values[successors[i]]
+            leave -= weight if successors[i] == s else 0.0
+        change = max(change, abs(value / leave - values[s]))
+        values[s] = value / leave
+    return change
+
+
+def renumber(model: Model, gamma: float, order: Array, place: Array, new: Model) -> None:
     """Write an undiscounted model with the same values, its states in `order`, and self-loops solved out."""
     first, pointers, successors, probabilities, rewards = model
     new_first, new_pointers, new_successors, new_probabilities, new_rewards = new

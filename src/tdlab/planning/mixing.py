@@ -1,100 +1,108 @@
-"""Modified policy iteration, tuned for discounted models that mix quickly.
+"""Modified policy iteration, tuned for large discounted models that mix quickly.
 
 An error that all states share cancels in the bound, so only the span of a sweep's change has to fall.
 """
 
+import math
+
 import numpy as np
 
 from tdlab.planning import loops
-from tdlab.planning.dynamics import EPS, Backup, Dynamics, Estimate, Indices, Values, largest, span, unsigned
+from tdlab.planning.dynamics import Backup, Dynamics, Estimate
+from tdlab.planning.vectors import EPS, Indices, Values, for_loops, largest, unsigned
 from tdlab.planning.watch import Watch
-from tdlab.problems.rows import Rows
-from tdlab.threads import in_parallel
+from tdlab.threads import split_evenly
+
+SWEEPS = 3  # Of a policy that is still changing.
+SLOWEST = 0.9  # The share of its change that the average sweep may leave.
+BLOCK = 120_000  # The entries of a policy that one thread takes at a time.
+MOST_STAGES = 8
+LONG_ROW = 32
 
 
 def settle(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
-    """It gives up as soon as the span stops halving."""
-    policy = _SparsePolicy(dynamics) if dynamics.large else _DensePolicy(dynamics)
-    values, backup = np.zeros(dynamics.size), dynamics.greedy(dynamics.rewards.copy())
-    allowance, share = np.inf, 0.3 if dynamics.large else 1e-3
+    """It gives up as soon as the sweeps prove too slow."""
+    gamma, compare, scale = dynamics.gamma, loops.compiled(loops.compare), largest(dynamics.rewards)
+    q, new, choices = dynamics.first_backup()
+    values, old = np.zeros((2, dynamics.size))
+    policy, sweeps = _Policy(dynamics, choices), SWEEPS
     while True:
-        change = span(backup.values - values)
-        goal = max(goal, 4 * EPS * largest(backup.values))
-        watch.tick(change, goal)
-        if change <= goal and not dynamics.large:
-            return Estimate(values, backup)
-        if change <= goal or change > allowance:
-            return Estimate(backup.values, settled=change <= goal)
-        allowance = min(allowance / 2, 4 * change)
-        policy.adopt(backup.choices)
-        # Early policies are soon replaced, so each is evaluated more closely than the one before.
-        old, values = values, _evaluate_partly(policy, backup.values, max(goal, share * change))
-        share *= 0.4 if share > 0.1 else 0.1 if dynamics.large else 0.0
-        backup = policy.improve(backup, old, values)
+        least, greatest, low, high, mean = compare(new, values)
+        goal = max(goal, 4 * EPS * greatest, -4 * EPS * least)
+        watch.tick(high - low, goal)
+        if high - low <= goal:
+            return Estimate(values, Backup(q, new, choices))
+        old, values, new = values, new, old
+        if not policy.evaluate(values, new, mean, goal, sweeps):
+            return Estimate(values, settled=False)
+        # No q can have risen by more than the values have, or be above its reward by more than they are.
+        least, greatest, low, high, _ = compare(values, old)
+        rounding = 4 * dynamics.rounding * (scale + 2 * max(greatest, -least) + max(high, -low))
+        read, changed = policy.improve(values, q, new, gamma * high + rounding, gamma * greatest + rounding)
+        sweeps = SWEEPS + read // (4 * dynamics.size) if changed else 1000
 
 
-class _DensePolicy:
-    def __init__(self, dynamics: Dynamics) -> None:
-        self.dynamics = dynamics
+class _Policy:
+    """The present policy, which changes `choices` in place."""
 
-    def adopt(self, choices: Indices) -> None:
-        self.P, self.r = self.dynamics.matrix[choices], self.dynamics.rewards[choices]
+    def __init__(self, dynamics: Dynamics, choices: Indices) -> None:
+        self.dynamics, self.choices, self.allowance = dynamics, unsigned(choices), math.inf
+        self.model, self.rows = dynamics.arrays, self.choices
+        length = math.ceil(dynamics.rows.size / len(dynamics.rewards))
+        self.blocks = split_evenly(dynamics.size, length, 3 * BLOCK if dynamics.dense else BLOCK)
+        # Each stage of a sweep uses the new values of those before it, however many threads share it.
+        step = 2 * math.ceil(len(self.blocks) / (2 * MOST_STAGES))
+        self.stages = [self.blocks[first : first + step] for first in range(0, len(self.blocks), step)]
+        self.held: Indices | None = None
+        if length < LONG_ROW and not dynamics.dense and dynamics.width != 1:
+            self._set_aside()
 
-    def follow(self, values: Values) -> Values:
-        return self.r + self.P.dot(self.dynamics.gamma * values)
-
-    def improve(self, backup: Backup, old: Values, values: Values) -> Backup:
-        return self.dynamics.backup(values)
-
-
-class _SparsePolicy:
-    """The chosen rows are copied side by side, where they are read several times faster."""
-
-    def __init__(self, dynamics: Dynamics) -> None:
-        self.dynamics, size = dynamics, dynamics.size
-        self.held = np.full(size, -1, dynamics.first.dtype)
-        slots = np.zeros(size + 1, dynamics.pointers.dtype)
-        if dynamics.rows.longest * len(dynamics.rewards) <= 1.25 * len(dynamics.successors):
+    def _set_aside(self) -> None:
+        """Make room for any row of each state. Short rows are read several times faster side by side."""
+        dynamics = self.dynamics
+        slots = np.zeros(dynamics.size + 1, dynamics.pointers.dtype)
+        if dynamics.rows.longest * len(dynamics.rewards) <= 1.25 * dynamics.rows.size:
             slots[1:] = dynamics.rows.longest
         else:
             slots[1:] = np.maximum.reduceat(dynamics.lengths, dynamics.first[:-1])
         slots.cumsum(out=slots)
-        entries = np.zeros(slots[-1], np.int32), np.zeros(slots[-1])
-        self.rows = np.arange(size + 1, dtype=dynamics.first.dtype)
-        self.chain = Dynamics(
-            self.rows, Rows(slots, *entries), np.empty(size), dynamics.terminal, dynamics.gamma
-        )
+        self.rows = np.arange(dynamics.size, dtype=self.choices.dtype)
+        self.held = np.full_like(self.rows, np.iinfo(self.rows.dtype).max)
+        entries = np.empty(slots[-1], np.uint32), np.empty(slots[-1])
+        self.chain = self.rows, unsigned(slots), *entries, np.empty(dynamics.size)
+        self.model = for_loops(*self.chain)
 
-    def adopt(self, choices: Indices) -> None:
-        chain = self.chain
-        slots = chain.first, chain.pointers, unsigned(chain.successors), chain.probabilities, chain.rewards
-        copy_rows = loops.compiled(loops.copy_rows)
-        arguments = self.dynamics.arrays, unsigned(choices), unsigned(self.held), slots
-        in_parallel(lambda states: copy_rows(*arguments, states.start, states.stop), self.dynamics.blocks)
+    def evaluate(self, values: Values, new: Values, drift: float, goal: float, sweeps: int) -> bool:
+        """Sweep `values` in place, and write their backup in `new`. Returns False if that is too slow.
 
-    def follow(self, values: Values) -> Values:
-        return self.chain.follow(values, self.rows[:-1])
+        Without ends, all values drift together, last by `drift`. That is taken off the rewards, as a gain, or the
+        later stages would run ahead of the earlier.
+        """
+        dynamics, stages = self.dynamics, len(self.stages)
+        if self.held is not None:
+            loops.share(loops.copy_rows, self.blocks, dynamics.arrays, self.choices, self.held, self.chain)
+        lasting = 0.0 if dynamics.has_ends else dynamics.gamma
+        gain, given = lasting * drift, (self.model, dynamics.gamma, values, self.rows, new)
+        for _ in range(sweeps):
+            drift, change, top = 0.0, goal, 0.0
+            for blocks in self.stages:
+                for total, sizes, greatest in loops.share(loops.follow, blocks, *given, gain):
+                    drift, change, top = drift + total, change + sizes, max(top, greatest)
+                stage = slice(blocks[0].start, blocks[-1].stop)
+                values[stage] = new[stage]
+            gain += lasting * drift / dynamics.size * (stages + 1) / (2 * stages)
+            self.allowance = SLOWEST * self.allowance if self.allowance < math.inf else 1.2 * change
+            if not change < self.allowance:
+                return False
+            if 2 * top <= goal:
+                break
+        loops.share(loops.follow, self.blocks, *given, 0.0)
+        return True
 
-    def improve(self, backup: Backup, old: Values, values: Values) -> Backup:
-        """No q can have risen by more than the values have, which rules out most rows unread."""
-        dynamics, challenge = self.dynamics, loops.compiled(loops.challenge)
-        rise = dynamics.gamma * float((values - old).max())
-        backup = backup._replace(values=self.follow(values))
-        arguments = dynamics.arrays, dynamics.gamma, values, rise, (*backup[:2], unsigned(backup.choices))
-
-        def work(states: slice) -> None:
-            room = np.empty((dynamics.first[states.stop] - dynamics.first[states.start], 2), np.uint32)
-            challenge(*arguments, room, states.start, states.stop)
-
-        in_parallel(work, dynamics.blocks)
-        return backup
-
-
-def _evaluate_partly(policy: _DensePolicy | _SparsePolicy, values: Values, goal: float) -> Values:
-    """Follow the policy while that is still making headway."""
-    changes = []
-    while True:
-        old, values = values, policy.follow(values)
-        changes.append(span(values - old))
-        if not changes[-1] > goal or (len(changes) > 6 and changes[-1] > 0.75 * changes[-7]):
-            return values
+    def improve(self, values: Values, q: Values, new: Values, rise: float, ceiling: float) -> tuple[int, int]:
+        """Returns how many rows were read, and how many choices were changed."""
+        dynamics = self.dynamics
+        given = dynamics.arrays, dynamics.gamma, values, rise, ceiling, q, new, self.choices
+        read, changed = map(sum, zip(*loops.share(loops.challenge, dynamics.blocks, *given), strict=True))
+        self.allowance *= SLOWEST ** min(read / dynamics.size, 2)
+        return read, changed

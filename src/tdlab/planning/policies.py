@@ -3,8 +3,10 @@
 import numpy as np
 
 from tdlab.planning import linear
-from tdlab.planning.dynamics import Backup, Dynamics, Indices, Values, largest
+from tdlab.planning.dynamics import Backup, Dynamics
 from tdlab.planning.graphs import Graph, recurrent_classes
+from tdlab.planning.krylov import Iterative
+from tdlab.planning.vectors import Indices, Values, largest
 
 
 class Endless(Exception):
@@ -14,13 +16,20 @@ class Endless(Exception):
         self.row, self.gains = row, gains
 
 
-def evaluate(dynamics: Dynamics, choices: Indices) -> Values:
-    """Solve v = r + γ P v. At γ=1 the policy must end every episode."""
-    values = linear.solver(dynamics.matrix[choices], dynamics.gamma, dynamics.terminal)(
-        dynamics.rewards[choices]
+def evaluate(dynamics: Dynamics, choices: Indices, guess: Values | None = None, slack: float = 0.0) -> Values:
+    """Solve v = r + γ P v, from a `guess` and up to a residual of `slack` if that saves time.
+
+    At γ=1 the policy must end every episode.
+    """
+    P, rewards = dynamics.matrix, dynamics.rewards.take(choices)
+    if len(choices) < len(dynamics.rewards):
+        P = P.take(choices, 0) if isinstance(P, np.ndarray) else P[choices]
+    solve = linear.solver(
+        P, dynamics.gamma, dynamics.terminal if dynamics.has_ends else None, dynamics.lesson
     )
-    values[dynamics.terminal] = 0
-    return values
+    del P
+    values = solve(rewards, guess, slack) if isinstance(solve, Iterative) else solve(rewards)
+    return np.where(dynamics.terminal, 0.0, values) if dynamics.has_ends else values
 
 
 def noise(dynamics: Dynamics, values: Values) -> float:

@@ -1,7 +1,8 @@
 """What `solve` and `evaluate` share: checking what is asked, and putting the answer in the user's terms."""
 
-import contextlib
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import numpy as np
 from tdlab import checks
 from tdlab.planning import average
 from tdlab.planning.convergence import History, Tolerance
-from tdlab.planning.dynamics import Dynamics, Layout, Values, largest, span
-from tdlab.planning.solution import Solution
+from tdlab.planning.dynamics import Dynamics
+from tdlab.planning.layout import Layout
+from tdlab.planning.solution import Solution, q_table_of
+from tdlab.planning.vectors import Values, largest, span
 from tdlab.planning.watch import Watch
 from tdlab.policy import policy_table
 from tdlab.problems.resolve import resolve
@@ -61,11 +64,12 @@ class Request:
         self.layout = Layout(self.model, self.problem.gamma)
         self.dynamics = self.layout.dynamics
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        # Overflow is reported as an error.
-        with self.watch, np.errstate(over="ignore", invalid="ignore"), plain_blas(self.dynamics.size >= 100):
-            yield
+    @np.errstate(over="ignore", invalid="ignore")  # Overflow is reported as an error.
+    def answer(self, find: Callable[..., Solution], *arguments: Any) -> Solution:
+        # Setting the limit would take a tenth of the quickest solves, so `auto` sets it once it needs to.
+        quick = self.method == "auto" and self.problem.gamma < 1 and self.horizon is None
+        with self.watch, plain_blas(self.dynamics.threads_blas and not quick):
+            return find(self, *arguments)
 
     def table_of(self, policy: Any, name: str = "policy") -> Values:
         return policy_table(policy, self.problem, name)
@@ -87,9 +91,14 @@ class Request:
         self.tol.require(bound, abs(values) + abs(gain), at_floor=True)
         return gain, values, bound
 
-    def solution(self, values: Values, q: Values, decisions: Any, bound: float, **more: Any) -> Solution:
+    def solution(
+        self, values: Values, q: Values | None, decisions: Any, bound: float, **more: Any
+    ) -> Solution:
         """Tables over what an agent can observe. Hidden states count only towards the start value."""
         shown, start = len(self.problem.observations), self.model.start
+        q_table = (
+            functools.partial(q_table_of, self.problem, values) if q is None else self.layout.table(q)[:shown]
+        )
         values = values[: len(start)] + 0.0  # No negative zero.
         if self.history is not None:
             sweeps = self.history.sweeps
@@ -102,11 +111,13 @@ class Request:
                 more["q_sweeps"] = np.array(
                     [self.layout.table(s.q)[:shown] for s in sweeps if s.q is not None]
                 )
-        start_value = float(start.dot(np.where(start, values, 0.0)))
+        start_value = float(np.add.reduce(start * values))
+        if not math.isfinite(start_value):  # A state in which nothing starts may be worth infinity.
+            start_value = float(np.add.reduce(start * np.where(start, values, 0.0)))
         return Solution(
             self.problem,
             values[:shown],
-            self.layout.table(q)[:shown],
+            q_table,  # type: ignore[arg-type]
             decisions,
             float(bound),
             start_value,

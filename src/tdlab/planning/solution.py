@@ -4,17 +4,28 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tdlab import checks
-from tdlab.planning.bounds import TIE
-from tdlab.planning.dynamics import Layout
+from tdlab.planning.episodic import q_of
+from tdlab.planning.layout import Layout
+from tdlab.planning.vectors import TIE
 from tdlab.policy import StepPolicy, StochasticPolicy, TablePolicy
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
+from tdlab.threads import plain_blas
+
+
+def q_table_of(problem: Problem, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The action values that go with the values of all of the model's states."""
+    assert problem.model is not None
+    layout = Layout(problem.model, problem.gamma)
+    with plain_blas(layout.dynamics.threads_blas):
+        q = q_of(layout.dynamics, np.pad(values, (0, layout.dynamics.size - len(values))))
+    return layout.table(q)[: len(problem.observations)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +49,17 @@ class Solution:
     v_sweeps: NDArray[np.float64] | None = None  # (sweeps + 1, states)
     policy_sweeps: NDArray[np.integer] | None = None  # (sweeps + 1, states): action indices.
     q_sweeps: NDArray[np.float64] | None = None  # (sweeps + 1, states, actions), from q-iteration.
+
+    def __post_init__(self) -> None:
+        if callable(self.q_table):  # It takes a sweep, which waits until someone asks.
+            vars(self)["_find_q"] = vars(self).pop("q_table")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name != "q_table":
+                return object.__getattribute__(self, name)
+            return vars(self).setdefault(name, self._find_q())
 
     @property
     def gamma(self) -> float:

@@ -6,12 +6,12 @@ import numpy as np
 
 from tdlab import checks
 from tdlab.planning import average, convergence, policies, textbook
-from tdlab.planning.bounds import TIE, Answer
-from tdlab.planning.dynamics import Indices, Values
+from tdlab.planning.bounds import Answer
 from tdlab.planning.episodic import Reduction, q_of
 from tdlab.planning.horizon import backward_induction
 from tdlab.planning.request import Request
 from tdlab.planning.solution import Solution
+from tdlab.planning.vectors import TIE, Indices, Values
 from tdlab.planning.watch import Watch
 
 METHODS = "auto", "value-iteration", "q-iteration", "policy-iteration", "modified-policy-iteration"
@@ -65,12 +65,11 @@ def solve(
     if criterion == "average" and method not in ("auto", "policy-iteration"):
         raise ValueError(f"average reward is solved by policy iteration, not by {method}: leave out method")
     request = Request(problem, gamma, tol, method, horizon, criterion, in_place, keep_sweeps, max_sweeps)
-    with request.running():
-        if request.horizon is not None:
-            return _within_horizon(request, request.horizon)
-        if request.average:
-            return _on_average(request)
-        return _in_total(request, initial_policy, evaluation_sweeps)
+    if request.horizon is not None:
+        return request.answer(_within_horizon, request.horizon)
+    if request.average:
+        return request.answer(_on_average)
+    return request.answer(_in_total, initial_policy, evaluation_sweeps)
 
 
 def _within_horizon(request: Request, horizon: int) -> Solution:
@@ -100,11 +99,10 @@ def _in_total(request: Request, initial_policy: Any, evaluation_sweeps: int) -> 
     except policies.Endless as loop:
         raise _endless(request, reduction.original_row(loop.row), loop.gains) from None
     values = reduction.original_values(answer.values)
-    q = q_of(request.dynamics, values) if answer.q is None else answer.q
     actions = request.layout.actions(reduction.original_choices(answer.choices))
-    return request.solution(
-        values, q, _observable(request, actions, q, answer.bound), answer.bound, optimal=True
-    )
+    if request.model.observed is not None:
+        actions = _observable(request, actions, q_of(request.dynamics, values), answer.bound)
+    return request.solution(values, None, actions, answer.bound, optimal=True)
 
 
 def _by_textbook(request: Request, merged: Reduction, initial_policy: Any, evaluation_sweeps: int) -> Answer:

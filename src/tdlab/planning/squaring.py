@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tdlab.planning.dynamics import EPS, Mask, Values
+from tdlab.planning.vectors import EPS, Mask, Values
 
 LONGEST_EPISODE = 2**36  # Beyond this, the rounding of a probability decides the value.
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tdlab.planning import policies
-from tdlab.planning.dynamics import Dynamics, Indices, Values
+from tdlab.planning.dynamics import Dynamics
+from tdlab.planning.vectors import Indices, Values
 
 
 class Sweep(NamedTuple):
@@ -45,10 +46,10 @@ def q_iteration(model: Dynamics, in_place: bool) -> Iterator[Sweep]:
 
 def policy_iteration(model: Dynamics, policy: Indices) -> Iterator[Sweep]:
     """Section 4.3: evaluate the policy, make it greedy, and stop when it is stable."""
-    seen = set()
+    seen, V = set(), None
     while (key := hash(policy.tobytes())) not in seen:
         seen.add(key)
-        V = policies.evaluate(model, policy)
+        V = policies.evaluate(model, policy, guess=V)
         yield Sweep(V, policy)
         policy = policies.improve(model, policy, model.backup(V), margin=8 * policies.noise(model, V))
 

@@ -7,7 +7,9 @@ being a continuing one, is measured in reward per step. Start values are discoun
 import numpy as np
 
 from tdlab.planning import average
-from tdlab.planning.dynamics import EPS, Dynamics, Layout, Values, largest
+from tdlab.planning.dynamics import Dynamics
+from tdlab.planning.layout import Layout
+from tdlab.planning.vectors import EPS, Values, largest
 from tdlab.planning.watch import Watch
 from tdlab.problems.problem import Problem
 from tdlab.threads import plain_blas

@@ -2,6 +2,7 @@
 
 import math
 
+from tdlab.planning.vectors import overflow
 from tdlab.progress import Progress
 
 
@@ -14,7 +15,7 @@ class Watch(Progress):
     def tick(self, change: float, goal: float) -> None:
         """Note a sweep that changed the values by `change`, which must fall to `goal`."""
         if not math.isfinite(change):
-            raise ValueError("the values are too large for floating point: scale the rewards down")
+            raise overflow()
         self.sweeps += 1
         if change <= goal:
             return

@@ -1,6 +1,5 @@
 """Users' arrays of transitions, dense or sparse, as the rows that a model holds."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.problems import validation
-from tdlab.problems.rows import DenseRows, Rows, index_type
-from tdlab.problems.validation import Names
-from tdlab.threads import in_parallel, split_evenly, split_rows
+from tdlab.problems.rows import DenseRows, Rows
 
-BLOCK = 2**17  # Entries that are copied, then checked while they are still in the processor's cache.
-WORTH_COMPILING = 4_000_000  # Entries.
 LEAST_DENSITY = 1 / 8  # A dense P with a smaller share of non-zeros is held sparsely.
 
 
@@ -35,7 +30,7 @@ def as_rows(P: Any) -> tuple[Rows | DenseRows, int, int]:
         raise ValueError(f"P must have the shape (states, actions, states), not {P.shape}{hint}")
     S, A, _ = P.shape
     dense = DenseRows(P.reshape(S * A, S))
-    sample = dense.matrix[:: S * A // 24 | 1]
+    sample = dense.matrix[:: S * A // 24 | 1] != 0
     return dense if np.count_nonzero(sample) >= LEAST_DENSITY * sample.size else dense.sparse, S, A
 
 
@@ -59,101 +54,6 @@ def interleave(name: str, matrices: Any) -> Any:
 def holds_sparse(matrices: Any) -> bool:
     listed = isinstance(matrices, Sequence) or getattr(matrices, "dtype", None) == np.dtype(object)
     return listed and any(map(is_sparse, matrices))
-
-
-def checked_copy(rows: Rows | DenseRows, used: NDArray[np.bool_] | None, names: Names) -> Rows | DenseRows:
-    """A copy in which each of the `used` rows (None: all) is a distribution, and the others are empty."""
-    if isinstance(rows, DenseRows):
-        return DenseRows(_dense_copy(rows.matrix, used, names))
-    return _sparse_copy(rows, used, names)
-
-
-def _dense_copy(matrix: NDArray[Any], used: NDArray[np.bool_] | None, names: Names) -> NDArray[np.float64]:
-    (count, S), copy = matrix.shape, np.empty(matrix.shape)
-    ones = np.ones(S)
-
-    def copy_block(rows: slice) -> None:
-        block = copy[rows]
-        block[...] = matrix[rows]
-        if used is not None:
-            block[~used[rows]] = 0
-        if not block.min() >= 0:
-            row, column = divmod(int((block >= 0).argmin()), S)
-            raise validation.not_a_probability(names.row(rows.start + row), block[row, column])
-        sums = block.dot(ones)
-        if used is not None:
-            sums[~used[rows]] = 1
-        if validation.need_scaling(sums, S, lambda row: names.row(rows.start + row)):
-            block /= sums[:, None]
-
-    in_parallel(copy_block, split_evenly(count, S, BLOCK))
-    return copy
-
-
-def _sparse_copy(rows: Rows, used: NDArray[np.bool_] | None, names: Names) -> Rows:
-    lengths = rows.pointers[1:] - rows.pointers[:-1]
-    if (bad := np.flatnonzero(lengths <= 0 if used is None else used & (lengths <= 0))).size:
-        raise validation.wrong_sum(names.row(bad[0]), 0)
-    pointers = rows.pointers if used is None else np.concatenate([[0], (lengths * used).cumsum()])
-    pointers = pointers.astype(index_type(pointers[-1]))
-    copy = Rows(pointers, np.empty(pointers[-1], np.int32), np.empty(pointers[-1]))
-    names = Names(names.states, names.actions, pointers)
-
-    whole = used is None and pointers[0] == 0 and pointers[-1] == rows.size == len(rows.successors)
-    quick = (
-        whole and rows.size >= WORTH_COMPILING and rows.probabilities.dtype == np.float64 and _compiled_copy()
-    )
-    unsigned_pointers = pointers.view(f"u{pointers.itemsize}")
-    given, held = (rows.successors, rows.probabilities), (copy.successors, copy.probabilities)
-
-    def copy_block(block: slice) -> bool:
-        source = slice(rows.pointers[block.start], rows.pointers[block.stop])
-        target = slice(pointers[block.start], pointers[block.stop])
-        successors, probabilities = rows.successors[source], rows.probabilities[source]
-        if quick and quick(unsigned_pointers[block.start : block.stop + 1], *given, *held, len(names.states)):
-            return False
-        if used is not None and len(successors) > target.stop - target.start:
-            kept = np.repeat(used[block], lengths[block])
-            successors, probabilities = successors[kept], probabilities[kept]
-        copy.successors[target], copy.probabilities[target] = successors, probabilities
-        if (outside := copy.successors[target].view(np.uint32)).max(initial=0) >= len(names.states):
-            raise ValueError(f"{names.outcome(target.start + outside.argmax())}: P leads to an unknown state")
-        return not validation.normalise(copy.probabilities, names, block)
-
-    has_zeros = in_parallel(copy_block, split_rows(pointers, BLOCK))
-    return _without_zeros(copy) if any(has_zeros) else copy
-
-
-def _copy_if_clean(
-    pointers: Any, successors: Any, probabilities: Any, own_successors: Any, own_probabilities: Any, S: int
-) -> bool:
-    """Copy rows in one pass, and tell whether there is nothing in them to refuse, drop or scale."""
-    clean = True
-    for i in range(pointers[0], pointers[-1]):
-        own_successors[i], own_probabilities[i] = successors[i], probabilities[i]
-        clean &= (probabilities[i] > 0) & (successors[i] >= 0) & (successors[i] < S)
-    for row in range(len(pointers) - 1):
-        total = 0.0
-        for i in range(pointers[row], pointers[row + 1]):
-            total += probabilities[i]
-        clean &= abs(total - 1) <= (pointers[row + 1] - pointers[row]) * 2.0**-52
-    return clean
-
-
-@functools.cache
-def _compiled_copy() -> Any:
-    from tdlab.compiler.functions import kernel
-
-    return kernel(_copy_if_clean)
-
-
-def _without_zeros(rows: Rows) -> Rows:
-    from scipy import sparse
-
-    shape = len(rows.pointers) - 1, int(rows.successors.max()) + 1
-    matrix = sparse.csr_array((rows.probabilities, rows.successors, rows.pointers), shape=shape)
-    matrix.eliminate_zeros()  # In place, where a mask would need the memory of a second model.
-    return Rows(matrix.indptr, matrix.indices.astype(np.int32, copy=False), matrix.data)
 
 
 def absorbing(rows: Rows | DenseRows, rewards: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -194,12 +94,12 @@ def at_outcomes(R: Any, rows: Rows) -> NDArray[np.float64]:
 
 def expectation(rows: Rows, rewards: NDArray[np.float64]) -> NDArray[np.float64]:
     """The expected reward of each row, from the reward of each outcome."""
-    lengths = np.diff(rows.pointers)
-    starts = rows.pointers[:-1][lengths > 0]
-    terms = rows.probabilities * rewards
-    sums, sizes = np.add.reduceat(terms, starts), np.add.reduceat(abs(terms), starts)
-    # A fair bet must come out as exactly zero: at γ=1, repeating it at 1e-17 would be worth infinity.
-    sums[abs(sums) <= 2.0**-51 * sizes] = 0
-    expected = np.zeros(len(lengths))
-    expected[lengths > 0] = sums
+    filled = rows.pointers[1:] > rows.pointers[:-1]
+    starts, terms = rows.pointers[:-1][filled], rows.probabilities * rewards
+    sums = np.add.reduceat(terms, starts)
+    if rewards.min(initial=0) < 0 < rewards.max(initial=0):
+        # A fair bet must come out as exactly zero: at γ=1, repeating it at 1e-17 would be worth infinity.
+        sums[abs(sums) <= 2.0**-51 * np.add.reduceat(np.abs(terms, out=terms), starts)] = 0
+    expected = np.zeros(len(filled))
+    expected[filled] = sums
     return expected

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tdlab import checks
 from tdlab.problems import arrays, validation
+from tdlab.problems.copying import checked_copy
 from tdlab.problems.grid import Grid
 from tdlab.problems.rows import DenseRows, Rows, index_type
 from tdlab.problems.spaces import Finite
@@ -80,18 +81,19 @@ class MDP:
         self.terminal = validation.terminal_mask(terminal, self.state_space)
         R = arrays.as_rewards(R, S, A)
         by_pair = R.shape == (S, A) and not arrays.is_sparse(R)
-        allowed = -np.inf != R if by_pair else np.ones((S, A), bool)
-        if available is not None:
-            allowed &= validation.mask("available", available, (S, A), "states, actions")
-        allowed[self.terminal] = False
-        self._allow(allowed)
+        self.available = used = None
+        if terminal is not None or available is not None or (by_pair and not R.item(R.argmin()) > -np.inf):
+            allowed = (-np.inf != R if by_pair else np.ones((S, A), bool)) & ~self.terminal[:, None]
+            if available is not None:
+                allowed &= validation.mask("available", available, (S, A), "states, actions")
+            self._allow(allowed)
+            used = None if allowed.all() else allowed.ravel()
         names = Names(self.state_space, self.action_space)
-        used = None if np.count_nonzero(allowed) == S * A else allowed.ravel()
-        self.rows = rows = arrays.checked_copy(rows, used, names)
+        self.rows = rows = checked_copy(rows, used, names)
         if by_pair:
             self.outcome_rewards, self.rewards = None, np.array(R, np.float64, order="C")
             if used is not None:
-                self.rewards[~allowed] = 0
+                self.rewards.ravel()[~used] = 0
             validation.check_rewards(self.rewards, names)
         else:
             self._pay(arrays.at_outcomes(R, rows.sparse), names._replace(pointers=self.pointers))
@@ -181,24 +183,26 @@ class MDP:
         for column, indices, count in ("state", s, S), ("action", a, A), ("next_state", s_next, S):
             validation.check_indices(column, indices, count)
         rows = s.astype(np.int64) * A + a
-        order = np.argsort(rows, kind="stable")
-        order = order[~self.terminal[s[order]]]
+        order: Any = slice(None)
+        if (rows[1:] < rows[:-1]).any() or self.terminal[s].any():
+            order = np.argsort(rows, kind="stable")
+            order = order[~self.terminal[s[order]]]
 
-        def arrange(order: NDArray[np.intp]) -> Names:
+        def arrange(order: Any) -> Names:
             pointers = np.concatenate([[0], np.bincount(rows[order], minlength=S * A).cumsum()])
-            self.pointers = pointers.astype(index_type(len(order)))
+            self.pointers = pointers.astype(index_type(pointers[-1]))
             places = None if lines is None else np.ravel(lines)[order]
             return Names(self.state_space, self.action_space, self.pointers, places)
 
         names = arrange(order)
-        self.probabilities = p[order].astype(np.float64, copy=False)
+        self.probabilities = p[order].astype(np.float64)
         if not validation.normalise(self.probabilities, names):
             possible = self.probabilities > 0
-            order, self.probabilities = order[possible], self.probabilities[possible]
+            order, self.probabilities = np.arange(len(rows))[order][possible], self.probabilities[possible]
             names = arrange(order)
-        self.successors = s_next[order].astype(np.int32, copy=False)
+        self.successors = s_next[order].astype(np.int32)
         self.ends = ends[order].astype(bool) if ends[order].any() else None
-        self._pay(r[order].astype(np.float64, copy=False), names)
+        self._pay(r[order].astype(np.float64), names)
         self._allow(np.diff(self.pointers).reshape(S, A) > 0)
         self.start = validation.start_distribution(start, self.state_space, self.terminal)
         self.reward_noise = None if reward_noise is None else validation.deviations(reward_noise, S, A)
