@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdlab.compiler.component import Floats, filled, fixed
+from tdlab.compiler.formulas import plus_scaled
 from tdlab.compiler.products import combine_rows
 from tdlab.task import Task
 from tdlab.values.function import Encoder, RingEncoder, ValueFunction
@@ -67,3 +68,8 @@ class DenseLinear(ValueFunction):
         x = self.encoder.features(S)
         for i in range(len(x)):
             into[i, A] += scale * x[i]
+
+    def add_gradients(self, into: Floats, S: int, shares: Floats, scale: float) -> None:
+        x = self.encoder.features(S)
+        for i in range(len(x)):
+            plus_scaled(into[i], into[i], shares, scale * x[i])

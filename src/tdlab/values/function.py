@@ -104,8 +104,15 @@ class ValueFunction(Component):
         """w ← w + α [target − q(S, A)] ∇q(S, A)"""
         old = self.value(S, A)
         self.add_gradient(self.w, S, A, alpha * self.step_scale * (target - old))
+        self.report(S, A, old, target, alpha)
+
+    def report(self, S: int, A: int, old: float, target: float, alpha: float) -> None:
+        """Tell the clock and the watcher of an update that has been made."""
         self.clock.last_error = target - old
-        self.watcher.update(self.w, S, A, old, target, alpha)
+        self.watcher.update(self.watched_weights(), S, A, old, target, alpha)
+
+    def watched_weights(self) -> Floats:
+        return self.w
 
 
 class Features(Settings):

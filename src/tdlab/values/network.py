@@ -129,11 +129,17 @@ class Network(ValueFunction):
         self.forward(self.w, S, self.scratch)
         self.backward(into, S, A, scale)
 
+    def add_gradients(self, into: Floats, S: int, shares: Floats, scale: float) -> None:
+        self.forward(self.w, S, self.scratch)
+        self.clear_slopes(len(self.places) - 2)
+        for a in range(len(shares)):
+            self.through_output(into, a, scale * shares[a])
+        self.through_hidden(into, S)
+
     def learn(self, S: int, A: int, target: float, alpha: float) -> None:
         old = self.value(S, A)
         self.backward(self.w, S, A, alpha * (target - old))
-        self.clock.last_error = target - old
-        self.watcher.update(self.w, S, A, old, target, alpha)
+        self.report(S, A, old, target, alpha)
 
     @outline
     def forward(self, w: np.ndarray, S: int, out: Floats) -> None:
@@ -172,24 +178,33 @@ class Network(ValueFunction):
                 row += 1
             out[a] = value
 
-    @outline
     def backward(self, into: np.ndarray, S: int, A: int, scale: float) -> None:
         """`add_gradient`, straight after a forward pass at S. Each weight is read before `into` may change it."""
-        w, units, slopes, places, width = self.w, self.units, self.slopes, self.places, self.units.shape[1]
-        depth = len(places) - 1
+        self.clear_slopes(len(self.places) - 2)
+        self.through_output(into, A, scale)
+        self.through_hidden(into, S)
+
+    def clear_slopes(self, layer: int) -> None:
+        for source in range(self.places[layer], self.places[layer + 1]):
+            for i in range(self.slopes.shape[1]):
+                self.slopes[source, i] = 0.0
+
+    def through_output(self, into: np.ndarray, A: int, scale: float) -> None:
+        places, width, depth = self.places, self.units.shape[1], len(self.places) - 1
         into[self.bias_start + A // width, A % width] += scale
         row = self.starts[depth] + A * (places[depth] - places[depth - 1])
         for source in range(places[depth - 1], places[depth]):
-            store(slopes, source, gated(scaled(load(w, row), scale), load(units, source)))
-            add_to(into, row, scaled(load(units, source), scale))
+            add_to(self.slopes, source, gated(scaled(load(self.w, row), scale), load(self.units, source)))
+            add_to(into, row, scaled(load(self.units, source), scale))
             row += 1
 
-        for layer in range(depth - 1, 0, -1):
+    @outline
+    def through_hidden(self, into: np.ndarray, S: int) -> None:
+        w, units, slopes, places, width = self.w, self.units, self.slopes, self.places, self.units.shape[1]
+        for layer in range(len(places) - 2, 0, -1):
             below, here = places[layer - 1], places[layer]
             blocks = places[layer + 1] - here
-            for source in range(below, here):
-                for i in range(width):
-                    slopes[source, i] = 0.0
+            self.clear_slopes(layer - 1)
             for b in range(blocks):
                 row, slope = self.starts[layer] + b, load(slopes, here + b)
                 add_to(into, row, slope)

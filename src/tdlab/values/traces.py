@@ -47,8 +47,7 @@ class Traced(ValueFunction):
 
     def accumulate_all(self, S: int, scales: Floats) -> None:
         """z ← z + Σₐ scales[a] ∇q(S, a)"""
-        for a in range(len(scales)):
-            self.accumulate(S, a, scales[a])
+        raise NotImplementedError
 
     def replace(self, S: int, A: int, clears_others: bool) -> None:
         """zᵢ ← 1 for the binary features of S and A. With `clears_others`, 0 for the other actions."""
@@ -79,11 +78,6 @@ class Traced(ValueFunction):
         old = self.value(S, A)
         self.move(alpha * (target - old))
         self.report(S, A, old, target, alpha)
-
-    def report(self, S: int, A: int, old: float, target: float, alpha: float) -> None:
-        """Tell the clock and the watcher of an update that has been made."""
-        self.clock.last_error = target - old
-        self.watcher.update(self.watched_weights(), S, A, old, target, alpha)
 
     def watched_weights(self) -> Floats:
         return self.function.w
@@ -118,6 +112,9 @@ class DenseTraced(Traced):
 
     def accumulate(self, S: int, A: int, scale: float) -> None:
         self.function.add_gradient(self.z, S, A, scale)
+
+    def accumulate_all(self, S: int, scales: Floats) -> None:
+        self.function.add_gradients(self.z, S, scales, 1.0)
 
     def replace(self, S: int, A: int, clears_others: bool) -> None:
         self.clock.last_error = np.nan  # Agents refuse replacing traces for such a function.
