@@ -66,9 +66,10 @@ def test_importance_sampling_is_the_books_two_formulas(importance, estimate):
     assert learned == pytest.approx(rho @ returns / (len(rho) if importance == "ordinary" else rho.sum()))
 
 
-def test_off_policy_control_stops_at_an_action_that_is_not_greedy():
+@pytest.mark.parametrize("exploration", [{"epsilon": 0.1}, {"temperature": 1}], ids=str)
+def test_off_policy_control_stops_at_an_action_that_is_not_greedy(exploration):
     for reward, reaches_the_start in [(1, True), (-1, False)]:
-        script = Script(MonteCarloControl(off_policy=True), actions=2)
+        script = Script(MonteCarloControl(off_policy=True, **exploration), actions=2)
         first, second = play(script, [0, 1, 2], [0, reward])
         assert script.rule.Q.w[1, second] == reward
         assert script.rule.Q.w[0, first] == reward * reaches_the_start

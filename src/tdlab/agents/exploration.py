@@ -112,9 +112,11 @@ class Softmax(Behaviour):
     def __init__(self, task: Task, temperature: Rate) -> None:
         super().__init__(task)
         self.temperature = temperature
+        self.odds = fixed(np.zeros(task.action_count))
 
     def choose(self, S: int, values: Floats, mask: Mask) -> int:
-        return self.random.choice(self.pi, softmax_odds(values, mask, self.temperature.visit(S, 0), self.pi))
+        total = softmax_odds(values, mask, self.temperature.visit(S, 0), self.odds)
+        return self.random.choice(self.odds, total)
 
     def probabilities(self, S: int, values: Floats, mask: Mask) -> Floats:
         softmax(values, mask, self.temperature.at(S, 0), self.pi)
