@@ -5,12 +5,13 @@ element by element. A table of blocks has two axes, the last of length `block_wi
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from tdlab.compiler.functions import Function
@@ -102,24 +103,37 @@ def gated(block: Block, gate: Block) -> Block:
     return np.where(gate <= 0, 0, block)
 
 
-def _emit_on_bits(context: Any, builder: Any, call: Any, args: Any) -> Any:
-    return builder.zext(builder.bitcast(_is_on(builder, args[0]), ir.IntType(call.args[0].width)), INT64)
+class _Places(types.SimpleIteratorType):
+    """It points at a word with a bit for each place that is still to come."""
+
+    def __init__(self) -> None:
+        super().__init__("places", types.int64)
 
 
-@_compiled_as(_emit_on_bits, lambda gate: types.int64)
-def on_bits(gate: Block) -> int:
-    """Bit i says whether element i is on."""
-    return sum(1 << i for i in np.flatnonzero(~(gate <= 0)).tolist())
+@register_model(_Places)
+class _PlacesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Places) -> None:
+        super().__init__(manager, kind, INT64.as_pointer())
 
 
-def _emit_lowest_bit(context: Any, builder: Any, call: Any, args: Any) -> Any:
-    return builder.cttz(args[0], ir.IntType(1)(1))
+def _emit_places_on(context: Any, builder: Any, call: Any, args: Any) -> Any:
+    word = builder.bitcast(_is_on(builder, args[0]), ir.IntType(call.args[0].width))
+    return cgutils.alloca_once_value(builder, builder.zext(word, INT64))
 
 
-@_compiled_as(_emit_lowest_bit, lambda bits: types.int64)
-def lowest_bit(bits: int) -> int:
-    """The place of the lowest bit that is set. There must be one."""
-    return (bits & -bits).bit_length() - 1
+@lower_builtin("iternext", _Places)
+@iternext_impl(RefType.UNTRACKED)
+def _next_place(context: Any, builder: Any, call: Any, args: Any, result: Any) -> None:
+    word = builder.load(args[0])
+    result.set_valid(cgutils.is_not_null(builder, word))
+    result.yield_(builder.cttz(word, cgutils.false_bit))
+    builder.store(builder.and_(word, builder.sub(word, INT64(1))), args[0])
+
+
+@_compiled_as(_emit_places_on, lambda gate: _Places())
+def places_on(gate: Block) -> Iterator[int]:
+    """The index of each element that is on."""
+    return iter(np.flatnonzero(~(gate <= 0)).tolist())
 
 
 def _emit_total(context: Any, builder: Any, call: Any, args: Any) -> Any:

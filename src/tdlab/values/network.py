@@ -15,7 +15,7 @@ from tdlab.compiler.batch import one_run
 from tdlab.compiler.component import Floats, Integers, fixed, shared
 from tdlab.compiler.functions import inline, outline
 from tdlab.compiler.random import run_keys
-from tdlab.compiler.simd import Block, block_width, gated, load, lowest_bit, on_bits, scaled, store, total
+from tdlab.compiler.simd import Block, block_width, gated, load, places_on, scaled, store, total
 from tdlab.task import Task
 from tdlab.values.function import Encoder, ValueFunction
 
@@ -162,10 +162,7 @@ class Network(ValueFunction):
                 sums = load(w, row)
                 row += blocks
                 for source in range(below, here):
-                    on = on_bits(load(units, source))
-                    while on:
-                        i = lowest_bit(on)
-                        on &= on - 1
+                    for i in places_on(load(units, source)):
                         sums += scaled(load(w, row + i * blocks), units[source, i])
                     row += width * blocks
                 store(units, here + b, gated(sums, sums))
@@ -210,10 +207,7 @@ class Network(ValueFunction):
                 add_to(into, row, slope)
                 row += blocks
                 for source in range(below, here):
-                    on = on_bits(load(units, source))
-                    while on:
-                        i = lowest_bit(on)
-                        on &= on - 1
+                    for i in places_on(load(units, source)):
                         slopes[source, i] += total(load(w, row + i * blocks) * slope)
                         add_to(into, row + i * blocks, scaled(slope, units[source, i]))
                     row += width * blocks
