@@ -50,10 +50,10 @@ def test_fourier_features_are_cosines(orders):
 
 @seeded
 @given(three_orders, st.booleans())
-def test_polynomial_features_are_products_of_powers(orders, centered):
-    s = 2 * SCALED - 1 if centered else SCALED
-    expected = (s[:, None] ** exponents(orders)).prod(axis=2)
-    np.testing.assert_allclose(encoded(Polynomial(orders, centered=centered)), expected, atol=1e-13)
+def test_polynomial_features_are_products_of_powers_or_of_chebyshevs(orders, chebyshev):
+    s, k = SCALED[:, None], exponents(orders)
+    expected = (np.cos(k * np.arccos(2 * s - 1)) if chebyshev else s**k).prod(axis=2)
+    np.testing.assert_allclose(encoded(Polynomial(orders, chebyshev=chebyshev)), expected, atol=1e-13)
 
 
 @seeded
@@ -173,7 +173,9 @@ def test_the_default_step_size_learns_the_long_walk(features):
     assert np.sqrt(np.mean((learned - exact) ** 2)) < 0.5 * np.sqrt(np.mean(exact**2))
 
 
-@pytest.mark.parametrize("features", [StateAggregation(), Fourier(), RadialBasis()], ids=repr)
+@pytest.mark.parametrize(
+    "features", [StateAggregation(), Polynomial(chebyshev=True), Fourier(), RadialBasis()], ids=repr
+)
 def test_the_default_step_size_learns_the_mountain_car(features):
     result = tdlab.train("mountain-car", tdlab.Sarsa(features=features), episodes=200, runs=4)
     assert np.median(result.lengths[:, -20:]) < 400  # A random policy takes tens of thousands of steps.
@@ -183,7 +185,7 @@ def test_the_default_step_size_learns_the_mountain_car(features):
     ("one", "other"),
     [
         (StateAggregation(3), StateAggregation([2, 9, 4], bounds=[(0, 1), None, None])),
-        (Polynomial(1), Polynomial(5, centered=True)),
+        (Polynomial(1), Polynomial(5, chebyshev=True)),
         (Fourier(1), Fourier([7, 0, 2])),
         (RadialBasis(3), RadialBasis(9, width=2, normalized=True)),
     ],

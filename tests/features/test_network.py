@@ -65,6 +65,23 @@ def test_gradients_are_finite_differences(problem, observation, x, hidden):
     assert not into.any()  # The padding has no gradient.
 
 
+def test_several_outputs_at_once_are_the_sum_of_their_gradients():
+    network, shares = random_network(BOX, (70, 9))[0], np.array([0.5, -2.0, 1.0])
+    S, (together, apart) = network.encode(POINT), np.zeros((2, *network.w.shape))
+    network.add_gradients(together, S, shares, 3.0)
+    for a, share in enumerate(shares):
+        network.add_gradient(apart, S, a, 3.0 * share)
+    assert together.any() and together == pytest.approx(apart)
+
+
+def test_coordinates_generalise_along_the_long_walk():
+    agent = tdlab.TD(features=MLP(coordinates=True))
+    assert Script(agent, states=5).rule.V.encoder.rows[:, 0].tolist() == [-1, -0.5, 0, 0.5, 1]
+    errors = tdlab.train("random-walk-1000", agent, steps=100_000, runs=3).v_table
+    errors -= tdlab.evaluate("random-walk-1000", "random").v_table
+    assert np.sqrt(np.mean(errors**2)) < 0.15  # It is 0.54 at the start.
+
+
 def test_more_outputs_than_a_block_holds():
     network = random_network(BOX, (9,), outputs=70)[0]
     assert network.values(network.encode(POINT)) == pytest.approx(by_numpy(network.layers(network.w), INPUTS))

@@ -54,23 +54,26 @@ class Polynomial(_Ordered):
 
     Args:
         order: The highest power: one number, or one for each dimension.
-        centered: Scale to [−1, 1] instead. The functions are the same, and are learned much sooner.
+        chebyshev: In place of each power sᵏ, the Chebyshev polynomial Tₖ(2s − 1). The values that they can make are
+            the same, but powers look so alike that control fails with them, and these do not.
         bounds: A (low, high) pair for each dimension, or None for the problem's own. A state is clipped to them.
     """
 
-    centered: bool = False
+    chebyshev: bool = False
 
     def check(self) -> None:
-        self.keep("centered", checks.flag("centered", self.centered))
+        self.keep("chebyshev", checks.flag("chebyshev", self.chebyshev))
 
     def default_alpha(self, problem: Problem) -> float:
         counts = self.checked_counts(dimension_count(problem))
+        if self.chebyshev:
+            return 0.1 / math.prod(counts)
         # The book's rule of thumb (9.19), but no more than is stable in the corner where all features are 1.
         mean_squared_length = math.prod(sum(1 / (2 * k + 1) for k in range(count)) for count in counts)
         return min(0.04 / mean_squared_length, 1.5 / math.prod(counts))
 
     def vector_encoder(self, low: Floats, high: Floats, remember: int) -> Encoder:
-        return PolynomialEncoder(low, high, self.checked_counts(len(low)), remember, self.centered)
+        return PolynomialEncoder(low, high, self.checked_counts(len(low)), remember, self.chebyshev)
 
 
 class Fourier(_Ordered):
@@ -153,15 +156,16 @@ class _ProductEncoder(VectorEncoder):
 
 
 class PolynomialEncoder(_ProductEncoder):
-    def __init__(self, low: Floats, high: Floats, counts: list[int], remember: int, centered: bool) -> None:
+    def __init__(self, low: Floats, high: Floats, counts: list[int], remember: int, chebyshev: bool) -> None:
         super().__init__(low, high, counts, remember)
-        self.is_centered = centered
+        self.is_chebyshev = chebyshev
 
     def set_factors(self, s: float, count: int) -> None:
-        power, s = 1.0, 2 * s - 1 if self.is_centered else s
+        x = 2 * s - 1
+        factor, following = 1.0, x if self.is_chebyshev else s
         for k in range(count):
-            self.factors[k] = power
-            power *= s
+            self.factors[k] = factor
+            factor, following = following, 2 * x * following - factor if self.is_chebyshev else s * following
 
 
 class RadialEncoder(_ProductEncoder):

@@ -49,9 +49,9 @@ class CoordinateFeatures(Features):
     def encoder(self, task: Task, remember: int = 2) -> Encoder:
         states = task.problem.observations
         if isinstance(states, Continuous):
-            return self.vector_encoder(*self._bounds(task.problem, states.low, states.high), remember)
+            return self.vector_encoder(*self.finite_bounds(task.problem, states.low, states.high), remember)
         points = coordinates(task.problem)
-        low, high = self._bounds(task.problem, points.min(axis=0), points.max(axis=0))
+        low, high = self.finite_bounds(task.problem, points.min(axis=0), points.max(axis=0))
         return listed(self.vector_encoder(low, high, 1), points)
 
     def given_bounds(self, problem: Problem, low: Floats, high: Floats) -> tuple[Floats, Floats]:
@@ -62,7 +62,7 @@ class CoordinateFeatures(Features):
             low, high = np.array([pair or own for pair, *own in zip(self.bounds, low, high, strict=True)]).T
         return low, high
 
-    def _bounds(self, problem: Problem, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    def finite_bounds(self, problem: Problem, low: Floats, high: Floats) -> tuple[Floats, Floats]:
         low, high = self.given_bounds(problem, low, high)
         if unbounded := np.flatnonzero(~np.isfinite(high - low)).tolist():
             raise ValueError(

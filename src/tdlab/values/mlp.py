@@ -6,11 +6,12 @@ from dataclasses import field
 
 import numpy as np
 
+from tdlab import checks
 from tdlab.compiler.component import Floats, Integers, fixed, shared
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
 from tdlab.task import Task
-from tdlab.values.coordinates import CoordinateFeatures, checked_counts
+from tdlab.values.coordinates import CoordinateFeatures, checked_counts, coordinates
 from tdlab.values.function import RingEncoder
 from tdlab.values.network import InputEncoder
 
@@ -21,17 +22,21 @@ LEAST_SPREAD = 0.1  # Of an input in [−1, 1]: one that has hardly moved yet ma
 class MLP(CoordinateFeatures):
     """A network of rectified linear units, with one linear output for each action.
 
-    A finite state is fed as a one-hot vector. A continuous one is scaled to [−1, 1] in each dimension that has
-    bounds, and is never clipped.
+    A finite state is fed as a one-hot vector, by default. A continuous one is scaled to [−1, 1] in each dimension
+    that has bounds, and is never clipped.
 
     Args:
         hidden: The number of units in each hidden layer.
+        coordinates: Feed a finite state as its row and column, or as the numbers in its label, scaled likewise.
+            Unlike one-hot vectors, these generalise between states.
         bounds: A (low, high) pair for each dimension, or None for the problem's own.
     """
 
     hidden: Sequence[int] = field(default=(64, 64), kw_only=False)
+    coordinates: bool = False
 
     def check(self) -> None:
+        self.keep("coordinates", checks.flag("coordinates", self.coordinates))
         sizes = checked_counts("hidden", self.hidden, 1, MAX_UNITS)
         self.keep("hidden", (sizes,) if isinstance(sizes, int) else sizes)
         if not 1 <= len(self.hidden) <= MAX_LAYERS:
@@ -46,11 +51,28 @@ class MLP(CoordinateFeatures):
         problem, states = task.problem, task.problem.observations
         if not isinstance(states, Finite):
             return ScaledInputs(*self.given_bounds(problem, states.low, states.high), remember, self.hidden)
-        if self.bounds is not None:
-            raise ValueError(
-                f"an MLP takes the states of {problem.name} as one-hot vectors: leave out bounds="
-            )
-        return OneHotInputs(len(states), self.hidden)
+        if not self.coordinates:
+            if self.bounds is not None:
+                raise ValueError(
+                    f"an MLP takes the states of {problem.name} as one-hot vectors: "
+                    "leave out bounds=, or add coordinates=True"
+                )
+            return OneHotInputs(len(states), self.hidden)
+        points = coordinates(problem)
+        low, high = self.finite_bounds(problem, points.min(axis=0), points.max(axis=0))
+        return ListedInputs(2 * (points - low) / (high - low) - 1, self.hidden)
+
+
+class ListedInputs(InputEncoder):
+    def __init__(self, rows: Floats, hidden: Sequence[int]) -> None:
+        self.rows = fixed(shared(rows))
+        self.size, self.live, self.hidden = rows.shape[1], rows.shape[1], hidden
+
+    def encode(self, observation: int) -> int:
+        return observation
+
+    def inputs(self, S: int) -> Floats:
+        return self.rows[S]
 
 
 class OneHotInputs(InputEncoder):
