@@ -169,8 +169,13 @@ class Dynamics:
 
     def _first_greatest(self, table: NDArray[Any]) -> Indices:
         rows = table.argmax(1)
-        rows += np.arange(0, table.size, self.width)
+        rows += self._firsts
         return rows if self.small else rows.astype(self.first.dtype)
+
+    @cached_property
+    def _firsts(self) -> Indices:
+        """NumPy indexes and adds quickest with this type."""
+        return self.first[:-1].astype(np.intp) if self.small else self.first[:-1]
 
     def backup(self, values: Values) -> Backup:
         """One sweep of value iteration."""

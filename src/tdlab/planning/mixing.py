@@ -3,6 +3,7 @@
 An error that all states share cancels in the bound, so only the span of a sweep's change has to fall.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -13,7 +14,8 @@ from tdlab.planning.vectors import EPS, Indices, Values, for_loops, largest, uns
 from tdlab.planning.watch import Watch
 from tdlab.threads import split_evenly
 
-SWEEPS = 3  # Of a policy that is still changing.
+SWEEPS = 3  # Of a policy that is still changing, unless they leave less than
+QUICK = 0.12  # this share of their change.
 SLOWEST = 0.9  # The share of its change that the average sweep may leave.
 BLOCK = 120_000  # The entries of a policy that one thread takes at a time.
 MOST_STAGES = 8
@@ -25,7 +27,7 @@ def settle(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
     gamma, compare, scale = dynamics.gamma, loops.compiled(loops.compare), largest(dynamics.rewards)
     q, new, choices = dynamics.first_backup()
     values, old = np.zeros((2, dynamics.size))
-    policy, sweeps = _Policy(dynamics, choices), SWEEPS
+    policy, sweeps, rough = _Policy(dynamics, choices), float(SWEEPS), 0.02  # The first policy is only a guess.
     while True:
         least, greatest, low, high, mean = compare(new, values)
         goal = max(goal, 4 * EPS * greatest, -4 * EPS * least)
@@ -33,13 +35,13 @@ def settle(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
         if high - low <= goal:
             return Estimate(values, Backup(q, new, choices))
         old, values, new = values, new, old
-        if not policy.evaluate(values, new, mean, goal, sweeps):
+        if not policy.evaluate(values, new, mean, high - low, max(goal, rough * (high - low)), sweeps):
             return Estimate(values, settled=False)
         # No q can have risen by more than the values have, or be above its reward by more than they are.
         least, greatest, low, high, _ = compare(values, old)
         rounding = 4 * dynamics.rounding * (scale + 2 * max(greatest, -least) + max(high, -low))
         read, changed = policy.improve(values, q, new, gamma * high + rounding, gamma * greatest + rounding)
-        sweeps = SWEEPS + read // (4 * dynamics.size) if changed else 1000
+        sweeps, rough = SWEEPS + read // (4 * dynamics.size) if changed else math.inf, 0.0
 
 
 class _Policy:
@@ -72,18 +74,18 @@ class _Policy:
         self.chain = self.rows, unsigned(slots), *entries, np.empty(dynamics.size)
         self.model = for_loops(*self.chain)
 
-    def evaluate(self, values: Values, new: Values, drift: float, goal: float, sweeps: int) -> bool:
-        """Sweep `values` in place, and write their backup in `new`. Returns False if that is too slow.
+    def evaluate(self, values: Values, new: Values, drift: float, span: float, goal: float, sweeps: float) -> bool:
+        """Sweep `values` in place until the `span` of their change falls to `goal`, and write their backup in `new`.
 
-        Without ends, all values drift together, last by `drift`. That is taken off the rewards, as a gain, or the
-        later stages would run ahead of the earlier.
+        Returns False if that is too slow. Without ends, all values drift together, last by `drift`. That is taken off
+        the rewards, as a gain, or the later stages would run ahead of the earlier.
         """
         dynamics, stages = self.dynamics, len(self.stages)
         if self.held is not None:
             loops.share(loops.copy_rows, self.blocks, dynamics.arrays, self.choices, self.held, self.chain)
         lasting = 0.0 if dynamics.has_ends else dynamics.gamma
         gain, given = lasting * drift, (self.model, dynamics.gamma, values, self.rows, new)
-        for _ in range(sweeps):
+        for count in itertools.count(1):
             drift, change, top = 0.0, goal, 0.0
             for blocks in self.stages:
                 for total, sizes, greatest in loops.share(loops.follow, blocks, *given, gain):
@@ -94,7 +96,8 @@ class _Policy:
             self.allowance = SLOWEST * self.allowance if self.allowance < math.inf else 1.2 * change
             if not change < self.allowance:
                 return False
-            if 2 * top <= goal:
+            span, share = 2 * top, min(2 * top / span, 1.0)
+            if 1.5 * share * span <= goal or (count >= sweeps and share > QUICK):
                 break
         loops.share(loops.follow, self.blocks, *given, 0.0)
         return True

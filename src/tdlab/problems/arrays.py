@@ -30,7 +30,7 @@ def as_rows(P: Any) -> tuple[Rows | DenseRows, int, int]:
         raise ValueError(f"P must have the shape (states, actions, states), not {P.shape}{hint}")
     S, A, _ = P.shape
     dense = DenseRows(P.reshape(S * A, S))
-    sample = dense.matrix[:: S * A // 24 | 1] != 0
+    sample = dense.matrix[:: S * A // 12 | 1] != 0
     return dense if np.count_nonzero(sample) >= LEAST_DENSITY * sample.size else dense.sparse, S, A
 
 
