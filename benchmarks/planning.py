@@ -5,7 +5,7 @@ python benchmarks/planning.py grid queue   some of them
 python benchmarks/planning.py huge         10^8 non-zeros, without QuantEcon
 
 QuantEcon neither copies nor checks P, and its best call is picked with hindsight. tdlab's time includes a checked
-copy, the q table and the proof.
+copy and the proof. Neither works out the q table. For one core, run it under `taskset -c 0`.
 
 Memory is the peak that building and solving allocate, over the size of the arrays that were passed in.
 """

@@ -172,3 +172,11 @@ def test_q_is_that_of_the_values_as_they_were_found():
     solution = tdlab.solve(tdlab.MDP([[[1.0]]], [[1]], gamma=0.5))
     solution.v_table[:] = 0
     assert pickle.loads(pickle.dumps(solution)).q_table == solution.q_table == 2
+
+
+@pytest.mark.parametrize(
+    "terminal", [np.array([0, 0, 1]), np.array([False, False, True]), np.array([2]), [2], 2]
+)
+def test_ways_to_name_terminal_states(terminal):
+    model = tdlab.MDP(np.full((3, 1, 3), 1 / 3), [1, 1, 1], gamma=1, terminal=terminal)
+    assert model.terminal.tolist() == [False, False, True]

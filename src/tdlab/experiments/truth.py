@@ -10,6 +10,11 @@ import numpy as np
 
 from tdlab.agents.learned import Learned
 from tdlab.compiler.component import Floats, Mask
+from tdlab.planning.chains import chain_of, visits_from
+from tdlab.planning.evaluate import evaluate
+from tdlab.planning.layout import Layout
+from tdlab.planning.solve import solve
+from tdlab.planning.vectors import ties
 from tdlab.policy import policy_table
 from tdlab.problems.mdp import MDP
 from tdlab.problems.problem import Problem
@@ -45,9 +50,6 @@ def _model(problem: Problem) -> MDP:
 
 def _exact(problem: Problem, agent: Any = None) -> _Exact:
     """The values of the agent's `evaluated_policy` or, if it has none, of the optimum."""
-    from tdlab.planning.evaluate import evaluate
-    from tdlab.planning.solve import solve
-
     known = _known.setdefault(_model(problem), {})
     policy = getattr(agent, "evaluated_policy", None)
     table = None if policy is None else policy_table(policy, problem)
@@ -103,27 +105,13 @@ def q_error(problem: Problem, agent: Any) -> Measure:
 
 def optimal_actions(problem: Problem) -> Mask:
     exact = _exact(problem)
-    best = exact.q.max(axis=1, keepdims=True)
-    return exact.q >= best - 2 * exact.error_bound - 1e-9 * abs(best)
+    return ties(exact.q, exact.error_bound)
 
 
 def time_shares(problem: Problem, policy: Floats) -> Floats:
     """μ(s): the share of all steps that a policy takes from each state, with no time limit."""
-    from scipy import sparse
-
-    from tdlab.planning.linear import solver
-
-    model = _model(problem)
-    S, A = model.rewards.shape
-    rows = np.repeat(np.arange(S * A), np.diff(model.pointers))
-    chances = (
-        model.probabilities * (policy if model.observed is None else policy[model.observed]).ravel()[rows]
-    )
-    goes_on = (chances > 0) & ~model.terminal[rows // A] & ~model.terminal[model.successors]
-    goes_on &= True if model.ends is None else ~model.ends
-    arrivals = sparse.csr_array(
-        (chances[goes_on], (model.successors[goes_on], rows[goes_on] // A)), shape=(S, S)
-    )
-    visits = solver(arrivals, NEARLY_ONE)(np.array(model.start))[: len(policy)]
+    layout = Layout(_model(problem), 1.0)
+    chain, start = chain_of(layout.dynamics, layout.weights(policy)), layout.model.start
+    visits = visits_from(chain, np.pad(start, (0, chain.size - len(start))), NEARLY_ONE)[: len(policy)]
     shares = visits / visits.sum()
     return np.where(shares > 1e-14, shares, 0.0)  # Rounding must not give weight to what is never reached.

@@ -7,19 +7,16 @@
 None of this is trusted: `bounds` certifies whatever comes out.
 """
 
-import math
-
 import numpy as np
 
-from tdlab.planning import loops, mixing, policies
+from tdlab.planning import loops, mixing, ordered, policies
 from tdlab.planning.dynamics import Dynamics, Estimate
-from tdlab.planning.graphs import Graph
-from tdlab.planning.vectors import EPS, Indices, Values, for_loops, largest, span, unsigned
+from tdlab.planning.vectors import Indices, Values, largest, span
 from tdlab.planning.watch import Watch
+from tdlab.problems.rows import Rows
 from tdlab.threads import plain_blas
 
 LOOK_AHEAD_ENTRIES = 200  # For each state. With more, a sweep costs as much as an evaluation.
-POLICY_SWEEPS = 3  # Cheap in-place sweeps of the greedy policy, after each one over all actions.
 
 
 def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
@@ -28,24 +25,29 @@ def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
         if dynamics.small:
             return policy_iteration(dynamics, policies.that_ends(dynamics), goal, watch)
         estimate = Estimate(np.zeros(dynamics.size), settled=False)
-    elif dynamics.small or (dynamics.gamma > 0.99 and dynamics.large and _is_banded(dynamics)):
+    elif _is_quickly_solved(dynamics):
         # Two sweeps cost less than the evaluation that they often save.
         estimate = Estimate(dynamics.backup(dynamics.best(dynamics.rewards)).values, settled=False)
     else:
         estimate = mixing.settle(dynamics, goal, watch)
     if not estimate.settled and dynamics.large and not _is_narrow(dynamics):
-        estimate = _ordered_sweeps(dynamics, estimate.values, goal, watch)
+        estimate = ordered.settle(dynamics, estimate.values, goal, watch)
     if estimate.settled:
         return estimate
     with plain_blas(dynamics.threads_blas):
         backup = dynamics.backup(estimate.values)
         choices, guess = policies.that_ends(dynamics, backup.choices), backup.values
         slack = span(guess - estimate.values) / 100 if dynamics.large else 0.0
-        del (
-            estimate,
-            backup,
-        )  # On a narrow model, each of these arrays is a good part of the model's own size.
+        # On a narrow model, each of these arrays is a good part of the model's own size.
+        del estimate, backup
         return policy_iteration(dynamics, choices, goal, watch, guess, slack)
+
+
+def _is_quickly_solved(dynamics: Dynamics) -> bool:
+    """Whether exact evaluation is over before sweeps would be, or before their loops could be loaded."""
+    if dynamics.large:
+        return dynamics.gamma > 0.99 and _is_banded(dynamics)
+    return dynamics.small or (isinstance(dynamics.rows, Rows) and dynamics.size <= 500)
 
 
 def _is_narrow(dynamics: Dynamics) -> bool:
@@ -58,58 +60,6 @@ def _is_banded(dynamics: Dynamics) -> bool:
     sample = np.arange(0, len(dynamics.successors), len(dynamics.successors) // 1009 | 1)
     sources = dynamics.pointers[dynamics.first].searchsorted(sample, side="right") - 1
     return bool(abs(dynamics.successors[sample] - sources).max() <= 10)
-
-
-def _ordered_sweeps(dynamics: Dynamics, guess: Values, goal: float, watch: Watch) -> Estimate:
-    """Sweep in place from a pessimistic start, so that each state at once prefers the neighbours swept before."""
-    order, depth = _outward_order(dynamics, guess)
-    if order is None:
-        return Estimate(guess, settled=False)
-    model = _renumbered(dynamics, order)
-    steps = dynamics.size if dynamics.gamma == 1 else 1 / (1 - dynamics.gamma)
-    worst = min(dynamics.best(dynamics.rewards).min(), 0.0 if dynamics.gamma == 1 else np.inf) * steps
-    values, choices = np.where(dynamics.terminal[order], 0.0, worst), unsigned(np.empty_like(order))
-    sweep, follow = loops.compiled(loops.sweep), loops.compiled(loops.follow)
-    settled = False
-    # About the cost of the few exact evaluations that would come next.
-    for _ in range(int(10 + min(dynamics.size / depth, 2 * depth))):
-        change = sweep(model, 1.0, values, choices, False)
-        enough = max(goal / 2, 4 * EPS * largest(values))
-        watch.tick(change, enough)
-        if settled := change <= enough:
-            break
-        for _ in range(POLICY_SWEEPS):
-            follow(model, 1.0, values, choices, values, 0.0, 0, dynamics.size)
-    guess[order] = values
-    return Estimate(guess, settled=settled)
-
-
-def _outward_order(dynamics: Dynamics, guess: Values) -> tuple[Indices | None, int]:
-    """The states by their distance from an end or else from the best of them, and the greatest distance.
-
-    There is no order if everything is near everything, or if a chain only wanders.
-    """
-    graph = Graph(dynamics)
-    best = guess >= guess.max() - 0.1 * span(guess) if dynamics.gamma < 1 else dynamics.terminal
-    if dynamics.gamma == 1 and (paying := dynamics.best(dynamics.rewards) > 0).any():
-        best = paying
-    order, distance, _ = graph.search(best)
-    if distance.max() == 0:  # Nothing enters them, as with walls.
-        order, distance, _ = graph.search(dynamics.terminal)
-    if (depth := int(distance.max())) < 2 * math.log(dynamics.size):
-        return None, depth
-    if dynamics.width == 1 and (distance - dynamics.matrix @ distance)[order].mean() < 0.05:
-        return None, depth
-    return np.concatenate([order, np.flatnonzero(distance < 0)], dtype=np.int32), depth
-
-
-def _renumbered(dynamics: Dynamics, order: Indices) -> tuple[np.ndarray, ...]:
-    place = np.empty_like(order)
-    place[order] = np.arange(len(order), dtype=order.dtype)
-    model = tuple(np.empty_like(array) for array in dynamics.arrays)
-    model[0][0] = model[1][0] = 0
-    loops.compiled(loops.renumber)(dynamics.arrays, dynamics.gamma, unsigned(order), unsigned(place), model)
-    return for_loops(*model)
 
 
 def policy_iteration(

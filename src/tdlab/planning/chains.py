@@ -47,6 +47,12 @@ def _mixed(dynamics: Dynamics, mixture: Rows) -> Rows | DenseRows:
     return Rows(P.indptr, P.indices.astype(np.int32, copy=False), P.data)
 
 
+def visits_from(chain: Dynamics, start: Values, gamma: float) -> Values:
+    """The discounted number of steps that the chain takes from each state."""
+    arrivals = chain.matrix.T if isinstance(chain.matrix, np.ndarray) else chain.matrix.T.tocsr()
+    return np.where(chain.terminal, 0.0, linear.solver(arrivals, gamma, chain.terminal)(start))
+
+
 class LongRun:
     """Long-run averages of any chain, periodic or with several recurrent classes.
 
@@ -57,7 +63,7 @@ class LongRun:
     def __init__(self, chain: Dynamics) -> None:
         self.chain, self.classes = chain, recurrent_classes(chain)
         # The most visited state keeps the time between visits short, and so the equations well conditioned.
-        visits = linear.solver(_transposed(chain), 1 - 1e-6)(np.ones(chain.size))
+        visits = visits_from(chain, np.ones(chain.size), 1 - 1e-6)
         recurrent = np.flatnonzero(self.classes >= 0)
         recurrent = recurrent[np.argsort(-visits[recurrent], kind="stable")]
         self.anchors = np.zeros(chain.size, bool)
@@ -85,7 +91,3 @@ class LongRun:
         """The sign of each recurrent state's gain, which is 0 if rounding could explain it."""
         gain, scale = self.average(self.chain.rewards), self.average(abs(self.chain.rewards))
         return np.sign(gain) * (abs(gain) > scale * self.chain.rounding * min(largest(self.steps), 1e6))
-
-
-def _transposed(chain: Dynamics) -> object:
-    return chain.matrix.T if isinstance(chain.matrix, np.ndarray) else chain.matrix.T.tocsr()

@@ -80,7 +80,7 @@ def by_sweeps(
 
     def certify(sweep: Sweep) -> Answer:
         values = merged.reduced_values(swept.original_values(sweep.values))
-        return bounds.certify(dynamics, Estimate(values), Watch("Checking", 2**60))
+        return bounds.certify(dynamics, Estimate(values), Watch("Checking"))
 
     change, old = np.inf, None
     for count, sweep in enumerate(sweeps):

@@ -91,9 +91,7 @@ def _within_horizon(request: Request, policy: Any, horizon: int) -> Solution:
 
 def _on_average(request: Request, policy: Any) -> Solution:
     chain, decisions = _chain(request, policy)
-    dynamics = request.dynamics
-    gain, values, bound = request.one_gain(chain, average.rate_of(chain, chain.first[:-1]))
-    q = dynamics.q(values) - gain * ~dynamics.terminal.repeat(dynamics.counts)
+    gain, values, q, bound = request.one_gain(chain, average.rate_of(chain, chain.first[:-1]))
     return request.solution(values, q, decisions, bound, optimal=False, gain=gain)
 
 

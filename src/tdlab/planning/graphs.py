@@ -6,6 +6,7 @@ import numpy as np
 
 from tdlab.planning import loops
 from tdlab.planning.dynamics import Dynamics
+from tdlab.planning.loops import Array
 from tdlab.planning.vectors import Indices, Mask, for_loops, unsigned
 
 
@@ -25,7 +26,7 @@ class Graph:
             np.zeros(dynamics.size + 2, dynamics.pointers.dtype),
             np.empty_like(dynamics.successors),
         )
-        transpose = loops.compiled(loops.transpose, self._large)
+        transpose = loops.compiled(_transpose, self._large)
         pointers, successors = for_loops(dynamics.pointers, dynamics.successors)
         transpose(pointers, successors, unsigned(starts), unsigned(rows))
         self._reversed = for_loops(starts, rows, self.owner)
@@ -40,7 +41,7 @@ class Graph:
         order, distance = np.empty(size, np.int32), targets.astype(np.int32) - 1
         found = int(np.count_nonzero(targets))
         order[:found] = np.flatnonzero(targets)
-        spread = loops.compiled(loops.spread, self._large)
+        spread = loops.compiled(_spread, self._large)
         starts, rows, owner = self._reversed
         found = spread(starts, rows, owner, unhit, need, distance, unsigned(order), found)
         return Search(order[:found], distance, unhit)
@@ -107,3 +108,42 @@ def _strong_components(sources: Indices, targets: Indices, size: int) -> Indices
 
     graph = sparse.csr_array((np.ones(len(sources), bool), (sources, targets)), shape=(size, size))
     return csgraph.connected_components(graph, connection="strong")[1]
+
+
+def _transpose(pointers: Array, successors: Array, starts: Array, rows: Array) -> None:
+    """List the rows that lead to each state. `starts` holds two zeros more than there are states."""
+    for i in range(len(successors)):
+        starts[successors[i] + 2] += 1
+    for s in range(2, len(starts)):
+        starts[s] += starts[s - 1]
+    for row in range(len(pointers) - 1):
+        for i in range(pointers[row], pointers[row + 1]):
+            rows[starts[successors[i] + 1]] = row
+            starts[successors[i] + 1] += 1
+
+
+def _spread(
+    starts: Array,
+    rows: Array,
+    owner: Array,
+    unhit: Array,
+    need: Array,
+    distance: Array,
+    order: Array,
+    found: int,
+) -> int:
+    """Search backward from `order[:found]`. A state is found once `need` of its rows lead to found states."""
+    done = 0
+    while done < found:
+        target = order[done]
+        done += 1
+        for i in range(starts[target], starts[target + 1]):
+            row = rows[i]
+            if unhit[row]:
+                unhit[row] = False
+                s = owner[row]
+                need[s] -= 1
+                if need[s] == 0 and distance[s] < 0:
+                    distance[s], order[found] = distance[target] + 1, s
+                    found += 1
+    return found

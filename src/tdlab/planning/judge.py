@@ -102,7 +102,9 @@ class Judge:
             room = tuple(Spread.of(np.zeros(self.size)) for _ in range(3))
             loop(course, policies[runs], gamma, certain, budget, room, figures[runs])
 
-        in_parallel(work, split_evenly(len(policies), self.model.rows.size, 2**18))
+        # Blocks are short enough for Ctrl-C.
+        cost = self.model.rows.size if certain else max(self.model.rows.size, budget // 1000)
+        in_parallel(work, split_evenly(len(policies), cost, 2**18))
 
     @cached_property
     def _course(self) -> Course:

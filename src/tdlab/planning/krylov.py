@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.planning import loops
+from tdlab.planning.loops import Array, Model
 from tdlab.planning.vectors import EPS, Indices, Values, for_loops, largest, unsigned
 
 WIDEST_FACTORED = 2500  # Past this bandwidth, factors take minutes and gigabytes.
@@ -67,7 +68,7 @@ class Iterative:
         """None unless every 20 sweeps divide the change by 4."""
         P, x, changes = self.P, guess.copy(), []
         chain, order = for_loops(P.indptr, P.indptr, P.indices, P.data, b), unsigned(np.argsort(-guess))
-        relax, enough = loops.compiled(loops.relax), max(slack, 8 * EPS * largest(x))
+        relax, enough = loops.compiled(_relax), max(slack, 8 * EPS * largest(x))
         while not (change := relax(chain, self.discounts, order, x)) <= enough:
             changes.append(change)
             if len(changes) > 20 and not change < changes[-21] / 4:
@@ -176,3 +177,18 @@ def singular() -> ValueError:
     return ValueError(
         "the values cannot be computed: some states are left so rarely that rounding hides it; use a gamma below 1"
     )
+
+
+def _relax(model: Model, discounts: Array, order: Array, values: Array) -> float:
+    """Solve each state's equation of a chain in turn, in place. Returns the largest change."""
+    _, pointers, successors, probabilities, rewards = model
+    change = 0.0
+    for s in order:
+        value, leave = rewards[s], 1.0
+        for i in range(pointers[s], pointers[s + 1]):
+            weight = probabilities[i] * discounts[successors[i]]
+            value += 0.0 if successors[i] == s else weight * values[successors[i]]
+            leave -= weight if successors[i] == s else 0.0
+        change = max(change, abs(value / leave - values[s]))
+        values[s] = value / leave
+    return change

@@ -27,7 +27,11 @@ def settle(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
     gamma, compare, scale = dynamics.gamma, loops.compiled(loops.compare), largest(dynamics.rewards)
     q, new, choices = dynamics.first_backup()
     values, old = np.zeros((2, dynamics.size))
-    policy, sweeps, rough = _Policy(dynamics, choices), float(SWEEPS), 0.02  # The first policy is only a guess.
+    policy, sweeps, rough = (
+        _Policy(dynamics, choices),
+        float(SWEEPS),
+        0.02,
+    )  # The first policy is only a guess.
     while True:
         least, greatest, low, high, mean = compare(new, values)
         goal = max(goal, 4 * EPS * greatest, -4 * EPS * least)
@@ -74,7 +78,9 @@ class _Policy:
         self.chain = self.rows, unsigned(slots), *entries, np.empty(dynamics.size)
         self.model = for_loops(*self.chain)
 
-    def evaluate(self, values: Values, new: Values, drift: float, span: float, goal: float, sweeps: float) -> bool:
+    def evaluate(
+        self, values: Values, new: Values, drift: float, span: float, goal: float, sweeps: float
+    ) -> bool:
         """Sweep `values` in place until the `span` of their change falls to `goal`, and write their backup in `new`.
 
         Returns False if that is too slow. Without ends, all values drift together, last by `drift`. That is taken off

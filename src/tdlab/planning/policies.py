@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdlab.planning import linear
+from tdlab.planning.chains import LongRun
 from tdlab.planning.dynamics import Backup, Dynamics
 from tdlab.planning.graphs import Graph, recurrent_classes
 from tdlab.planning.krylov import Iterative
@@ -51,8 +52,6 @@ def improve(dynamics: Dynamics, choices: Indices, backup: Backup, margin: float)
 
 
 def _refuse_paying_loops(chain: Dynamics, choices: Indices) -> None:
-    from tdlab.planning.chains import LongRun
-
     paying = np.flatnonzero((recurrent_classes(chain) >= 0) & (chain.rewards > 0))
     if paying.size:
         signs = LongRun(chain).signs()[paying]

@@ -77,8 +77,8 @@ class Request:
     def state_name(self, state: Any) -> str:
         return f"state {self.model.states[int(state)]!r}"
 
-    def one_gain(self, dynamics: Dynamics, rate: average.Rate) -> tuple[float, Values, float]:
-        """The gain that all states share, their differential values, and the bound on both."""
+    def one_gain(self, dynamics: Dynamics, rate: average.Rate) -> tuple[float, Values, Values, float]:
+        """The gain that all states share, the differential v and q, and a bound on the errors."""
         live = np.flatnonzero(~dynamics.terminal)
         gains = rate.gains[live]
         if span(gains) > 1e-9 * largest(dynamics.rewards[rate.choices]):
@@ -89,12 +89,16 @@ class Request:
             )
         gain, values, bound = average.certify(dynamics, rate)
         self.tol.require(bound, abs(values) + abs(gain), at_floor=True)
-        return gain, values, bound
+        live_rows = ~self.dynamics.terminal.repeat(self.dynamics.counts)
+        return gain, values, self.dynamics.q(values) - gain * live_rows, bound
 
     def solution(
         self, values: Values, q: Values | None, decisions: Any, bound: float, **more: Any
     ) -> Solution:
-        """Tables over what an agent can observe. Hidden states count only towards the start value."""
+        """Tables over what an agent can observe. Hidden states count only towards the start value.
+
+        Left out, `q` is the backup of the values.
+        """
         shown, start = len(self.problem.observations), self.model.start
         q_table = (
             functools.partial(q_table_of, self.problem, values) if q is None else self.layout.table(q)[:shown]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tdlab import checks
 from tdlab.planning.episodic import q_of
 from tdlab.planning.layout import Layout
-from tdlab.planning.vectors import TIE
+from tdlab.planning.vectors import ties
 from tdlab.policy import StepPolicy, StochasticPolicy, TablePolicy
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite
@@ -95,8 +95,7 @@ class Solution:
         if step == 0:
             return self.q_table[s].copy()
         following = self._v_at(checks.whole("step", step, 0, (self.horizon or 2**60) - 1) + 1)
-        dynamics = self._layout.dynamics
-        return self._layout.table(dynamics.q(np.pad(following, (0, dynamics.size - len(following)))))[s]
+        return q_table_of(self.problem, following)[s].copy()
 
     def optimal_actions(self, state: Any, step: int = 0) -> list[Any]:
         """The actions that are greedy for these values, as far as the error bound can tell them apart."""
@@ -104,12 +103,10 @@ class Solution:
         s, model = self._spaces[0].index(state), self.problem.model
         if model.terminal[s]:
             return []
-        q = self.q(state, step)
-        best = np.nanmax(q)
-        ties = q >= best - 2 * self.error_bound - (TIE * abs(best) if np.isfinite(best) else 0)
+        best = ties(self.q(state, step), self.error_bound)
         if model.available is not None:
-            ties &= model.available[s]
-        return [self.actions[a] for a in np.flatnonzero(ties).tolist()]
+            best &= model.available[s]
+        return [self.actions[a] for a in np.flatnonzero(best).tolist()]
 
     def _v_at(self, step: int) -> NDArray[np.float64]:
         if self.v_steps is not None:
@@ -117,11 +114,6 @@ class Solution:
         if step != 0:
             raise ValueError("step= needs a solution with a horizon: without one, the values never change")
         return self.v_table
-
-    @cached_property
-    def _layout(self) -> Layout:
-        assert self.problem.model is not None
-        return Layout(self.problem.model, self.gamma)
 
     @property
     def criterion(self) -> str:

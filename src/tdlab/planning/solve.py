@@ -11,7 +11,7 @@ from tdlab.planning.episodic import Reduction, q_of
 from tdlab.planning.horizon import backward_induction
 from tdlab.planning.request import Request
 from tdlab.planning.solution import Solution
-from tdlab.planning.vectors import TIE, Indices, Values
+from tdlab.planning.vectors import Indices, Values, ties
 from tdlab.planning.watch import Watch
 
 METHODS = "auto", "value-iteration", "q-iteration", "policy-iteration", "modified-policy-iteration"
@@ -80,10 +80,8 @@ def _within_horizon(request: Request, horizon: int) -> Solution:
 
 
 def _on_average(request: Request) -> Solution:
-    dynamics = request.dynamics
-    rate = average.best_rate(dynamics, request.watch)
-    gain, values, bound = request.one_gain(dynamics, rate)
-    q = dynamics.q(values) - gain * ~dynamics.terminal.repeat(dynamics.counts)
+    rate = average.best_rate(request.dynamics, request.watch)
+    gain, values, q, bound = request.one_gain(request.dynamics, rate)
     actions = _observable(request, request.layout.actions(rate.choices), q, bound)
     return request.solution(values, q, actions, bound, optimal=True, gain=gain)
 
@@ -108,22 +106,21 @@ def _in_total(request: Request, initial_policy: Any, evaluation_sweeps: int) -> 
 def _by_textbook(request: Request, merged: Reduction, initial_policy: Any, evaluation_sweeps: int) -> Answer:
     if request.problem.gamma == 1 and merged.dynamics.rewards.max() > 0:
         # Sweeps cannot tell unbounded values from slow ones, so rule those out first.
-        convergence.by_auto(merged.dynamics, convergence.Tolerance(None), Watch("Checking", 2**60))
+        convergence.by_auto(merged.dynamics, convergence.Tolerance(None), Watch("Checking"))
     swept = Reduction(request.dynamics, merge=False) if merged.changed else merged
-    model, period = swept.dynamics, 1
+    model = swept.dynamics
+    period: int | None = 1
     if request.method == "value-iteration":
         sweeps = textbook.value_iteration(model, request.in_place)
     elif request.method == "q-iteration":
         sweeps = textbook.q_iteration(model, request.in_place)
     elif request.method == "modified-policy-iteration":
         sweeps = textbook.modified_policy_iteration(model, request.in_place, evaluation_sweeps)
-        period += evaluation_sweeps
+        period = 1 + evaluation_sweeps
     else:
         first = None if initial_policy is None else swept.reduced_choices(_rows_of(request, initial_policy))
-        sweeps, period = textbook.policy_iteration(model, policies.that_ends(model, first)), 0
-    return convergence.by_sweeps(
-        sweeps, swept, merged, request.tol, request.watch, request.history, period or None
-    )
+        sweeps, period = textbook.policy_iteration(model, policies.that_ends(model, first)), None
+    return convergence.by_sweeps(sweeps, swept, merged, request.tol, request.watch, request.history, period)
 
 
 def _rows_of(request: Request, policy: Any) -> Indices:
@@ -165,10 +162,8 @@ def _observable(request: Request, actions: Indices, q: Values, bound: float) -> 
     observed, shown = request.model.observed, len(request.problem.observations)
     if observed is None:
         return actions
-    table = request.layout.table(q)
-    best = table.max(axis=1, keepdims=True)
-    ties = table >= best - 2 * bound - TIE * abs(best)
-    for state in np.flatnonzero(~ties[np.arange(len(ties)), np.atleast_2d(actions)[0, observed]])[:1]:
+    best = ties(request.layout.table(q), bound)
+    for state in np.flatnonzero(~best[np.arange(len(best)), np.atleast_2d(actions)[0, observed]])[:1]:
         raise ValueError(
             f"cannot plan on {request.problem.name}: {request.state_name(state)} looks like "
             f"{request.state_name(observed[state])} to an agent, but needs another action"

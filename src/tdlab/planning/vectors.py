@@ -42,5 +42,11 @@ def largest(values: Values) -> float:
     return max(high, -low)
 
 
+def ties(q: Values, bound: float) -> Mask:
+    """The actions, along the last axis, that an error of `bound` and rounding cannot tell from the best."""
+    best = np.fmax.reduce(q, axis=-1, keepdims=True)
+    return q >= best - 2 * bound - TIE * abs(np.where(np.isfinite(best), best, 0.0))
+
+
 def overflow() -> ValueError:
     return ValueError("the values are too large for floating point: scale the rewards down")

@@ -7,7 +7,7 @@ from tdlab.progress import Progress
 
 
 class Watch(Progress):
-    def __init__(self, label: str, limit: int) -> None:
+    def __init__(self, label: str, limit: float = math.inf) -> None:
         super().__init__(label)
         self.sweeps, self._limit = 0, limit
         self._first_change = self._share = 0.0

@@ -89,7 +89,10 @@ def terminal_mask(terminal: Any, states: Finite) -> NDArray[np.bool_]:
         terminal = [terminal]
     if not isinstance(terminal, np.ndarray):
         terminal = [terminal] if isinstance(terminal, str) else list(terminal)
-    all_flags = all(np.isscalar(entry) and entry in (0, 1) for entry in terminal)
+    is_numeric = isinstance(terminal, np.ndarray) and terminal.ndim == 1 and terminal.dtype.kind in "biuf"
+    all_flags = all(
+        np.isscalar(entry) and entry in (0, 1) for entry in (np.unique(terminal) if is_numeric else terminal)
+    )
     is_boolean = len(terminal) > 0 and isinstance(terminal[0], bool | np.bool_)
     if all_flags and (is_boolean or len(terminal) == len(states)):
         return mask("terminal", terminal, found.shape, "states")

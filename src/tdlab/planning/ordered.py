@@ -1,0 +1,90 @@
+"""Sweeps in place, ordered outward from the best states, for large models in which value flows one way."""
+
+import math
+
+import numpy as np
+
+from tdlab.planning import loops
+from tdlab.planning.dynamics import Dynamics, Estimate
+from tdlab.planning.graphs import Graph
+from tdlab.planning.loops import Array, Model
+from tdlab.planning.vectors import EPS, Indices, Values, for_loops, largest, span, unsigned
+from tdlab.planning.watch import Watch
+
+POLICY_SWEEPS = 3  # Cheap in-place sweeps of the greedy policy, after each one over all actions.
+
+
+def settle(dynamics: Dynamics, guess: Values, goal: float, watch: Watch) -> Estimate:
+    """Sweep in place from a pessimistic start, so that each state at once prefers the neighbours swept before."""
+    order, depth = _outward_order(dynamics, guess)
+    if order is None:
+        return Estimate(guess, settled=False)
+    model = _renumbered(dynamics, order)
+    steps = dynamics.size if dynamics.gamma == 1 else 1 / (1 - dynamics.gamma)
+    worst = min(dynamics.best(dynamics.rewards).min(), 0.0 if dynamics.gamma == 1 else np.inf) * steps
+    values, choices = np.where(dynamics.terminal[order], 0.0, worst), unsigned(np.empty_like(order))
+    sweep, follow = loops.compiled(loops.sweep), loops.compiled(loops.follow)
+    settled = False
+    # About the cost of the few exact evaluations that would come next.
+    for _ in range(int(10 + min(dynamics.size / depth, 2 * depth))):
+        change = sweep(model, 1.0, values, choices, False)
+        enough = max(goal / 2, 4 * EPS * largest(values))
+        watch.tick(change, enough)
+        if settled := change <= enough:
+            break
+        for _ in range(POLICY_SWEEPS):
+            follow(model, 1.0, values, choices, values, 0.0, 0, dynamics.size)
+    guess[order] = values
+    return Estimate(guess, settled=settled)
+
+
+def _outward_order(dynamics: Dynamics, guess: Values) -> tuple[Indices | None, int]:
+    """The states by their distance from an end or else from the best of them, and the greatest distance.
+
+    There is no order if everything is near everything, or if a chain only wanders.
+    """
+    graph = Graph(dynamics)
+    best = guess >= guess.max() - 0.1 * span(guess) if dynamics.gamma < 1 else dynamics.terminal
+    if dynamics.gamma == 1 and (paying := dynamics.best(dynamics.rewards) > 0).any():
+        best = paying
+    order, distance, _ = graph.search(best)
+    if distance.max() == 0:  # Nothing enters them, as with walls.
+        order, distance, _ = graph.search(dynamics.terminal)
+    if (depth := int(distance.max())) < 2 * math.log(dynamics.size):
+        return None, depth
+    if dynamics.width == 1 and (distance - dynamics.matrix @ distance)[order].mean() < 0.05:
+        return None, depth
+    return np.concatenate([order, np.flatnonzero(distance < 0)], dtype=np.int32), depth
+
+
+def _renumbered(dynamics: Dynamics, order: Indices) -> Model:
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order), dtype=order.dtype)
+    model = tuple(np.empty_like(array) for array in dynamics.arrays)
+    model[0][0] = model[1][0] = 0
+    loops.compiled(_renumber)(dynamics.arrays, dynamics.gamma, unsigned(order), unsigned(place), model)
+    return for_loops(*model)
+
+
+def _renumber(model: Model, gamma: float, order: Array, place: Array, new: Model) -> None:
+    """Write an undiscounted model with the same values, its states in `order`, and self-loops solved out."""
+    first, pointers, successors, probabilities, rewards = model
+    new_first, new_pointers, new_successors, new_probabilities, new_rewards = new
+    rows = entries = 0
+    for k in range(len(order)):
+        s = order[k]
+        for row in range(first[s], first[s + 1]):
+            leave = 1.0
+            for i in range(pointers[row], pointers[row + 1]):
+                leave -= gamma * probabilities[i] if successors[i] == s else 0.0
+            solvable = leave > 1e-9
+            scale = 1 / leave if solvable else 1.0
+            for i in range(pointers[row], pointers[row + 1]):
+                if successors[i] != s or not solvable:
+                    new_successors[entries] = place[successors[i]]
+                    new_probabilities[entries] = gamma * probabilities[i] * scale
+                    entries += 1
+            new_rewards[rows] = rewards[row] * scale
+            rows += 1
+            new_pointers[rows] = entries
+        new_first[k + 1] = rows
