@@ -123,11 +123,17 @@ class Iterative:
 
 
 def _groups(P: Any) -> Indices:
-    """Number the states at random. Those that have the same least number within two steps form a group."""
-    least = np.random.default_rng(0).permutation(P.shape[0]).astype(P.indices.dtype)
-    moving = np.flatnonzero(np.diff(P.indptr))
+    """Number the states at random. Those that have the same least number within two likely steps form a group."""
+    size, lengths = P.shape[0], np.diff(P.indptr)
+    least, moving = (
+        np.random.default_rng(0).permutation(size).astype(P.indices.dtype),
+        np.flatnonzero(lengths),
+    )
+    unlikely = P.data * lengths.repeat(lengths) < 0.1
     for _ in range(2):
-        least[moving] = np.minimum(least[moving], np.minimum.reduceat(least[P.indices], P.indptr[moving]))
+        following = least[P.indices]
+        following[unlikely] = size
+        least[moving] = np.minimum(least[moving], np.minimum.reduceat(following, P.indptr[moving]))
     return np.unique(least, return_inverse=True)[1].astype(least.dtype)
 
 
