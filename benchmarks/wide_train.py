@@ -3,6 +3,7 @@
 import random
 
 import numba
+import numba_learners
 import numpy as np
 import own_code
 from wide_cases import Case, M, call, random_model
@@ -56,6 +57,16 @@ def beside_agent(steps, problem, agent, plain, name=None):
     return Case(name, steps, training(problem, agent), str(plain), training(problem, plain))
 
 
+def beside_loop(steps, agent, loop, runs=4):
+    return Case(
+        f"train, {{}} steps: {agent} on cliff",
+        steps,
+        training("cliff", agent, runs),
+        "a Numba loop",
+        call(lambda size: [loop(*numba_learners.cliff(), size // runs) for _ in range(runs)]),
+    )
+
+
 def drive_learner(states):
     learner, state = tdlab.Learner(QLearning(), 48, 4, gamma=0.9), 0
     for after in states:
@@ -72,7 +83,7 @@ def short_calls(count):
         tdlab.train("cliff", QLearning(), steps=10_000, seed=seed)
 
 
-CAR, WALK = "mountain-car", "random-walk-19"
+CAR = "mountain-car"
 CLIFF = training("cliff", QLearning())
 # fmt: off
 CASES = [
@@ -87,9 +98,12 @@ CASES = [
     beside_agent(4 * M, "cliff", Sarsa(n=64), Sarsa()),
     beside_agent(4 * M, "cliff", Sarsa(lam=0.9), Sarsa()),
     beside_agent(4 * M, "cliff", tdlab.MonteCarloControl(), Sarsa()),
-    beside_agent(M, "cliff", tdlab.DynaQ(planning_steps=10), Sarsa()),
-    beside_agent(4 * M, "cliff", tdlab.ActorCritic(), Sarsa()),
-    beside_agent(M, WALK, TD(lam=0.9, offline=True), TD(lam=0.9)),
+    beside_loop(M, tdlab.DynaQ(), numba_learners.dyna_q),
+    beside_loop(4 * M, tdlab.ActorCritic(), numba_learners.actor_critic),
+    beside_loop(4 * M, tdlab.Reinforce(), numba_learners.reinforce),
+    beside_loop(4 * M, tdlab.UCB(), numba_learners.ucb),
+    beside_loop(4 * M, tdlab.GradientBandit(), numba_learners.gradient_bandit),
+    beside_loop(M, TD(lam=0.9, offline=True), numba_learners.lambda_return),
     beside_agent(4 * M, "testbed", tdlab.UCB(), tdlab.Bandit()),
     beside_agent(4 * M, "testbed", tdlab.GradientBandit(), tdlab.Bandit()),
     beside_agent(M, CAR, Sarsa(features=tdlab.Fourier(3)), Sarsa()),

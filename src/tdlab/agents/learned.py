@@ -241,6 +241,9 @@ class Policies(Sequence[LearnedPolicy]):
     def __len__(self) -> int:
         return len(self._learned)
 
+    def __repr__(self) -> str:
+        return f"<a policy for each of {len(self):,} runs: pick one, as in policies[0]>"
+
     @overload
     def __getitem__(self, run: int) -> LearnedPolicy: ...
     @overload

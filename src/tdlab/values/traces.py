@@ -36,10 +36,13 @@ def traced(task: Task, function: ValueFunction, decay: float) -> "Traced":
 
 
 class Traced(ValueFunction):
+    """All traces decay alike, so they are stored as z = scale × u, and a decay changes `scale` alone."""
+
     def __init__(self, task: Task, function: ValueFunction) -> None:
         super().__init__(task, function.encoder, function.outputs)
         self.function = function
         self.step_scale = getattr(function.step_scale, "value", function.step_scale)
+        self.scale = 1.0
 
     def accumulate(self, S: int, A: int, scale: float) -> None:
         """z ← z + scale ∇q(S, A)"""
@@ -59,6 +62,12 @@ class Traced(ValueFunction):
 
     def decay(self, factor: float) -> None:
         """z ← factor z"""
+        self.scale *= factor
+        if not RESCALE < self.scale < 1 / RESCALE:
+            self.rescale()
+
+    def rescale(self) -> None:
+        """Start again from scale 1."""
         raise NotImplementedError
 
     def clear(self) -> None:
@@ -88,21 +97,21 @@ class Traced(ValueFunction):
 
 
 class DenseTraced(Traced):
-    """For any differentiable function: each operation passes over all the weights."""
+    """For any differentiable function: a move passes over all the weights."""
 
     def __init__(self, task: Task, function: ValueFunction) -> None:
         super().__init__(task, function)
         weights = getattr(function.w, "value", function.w)
-        self.z, self.gradient = np.zeros(weights.shape), np.zeros(weights.shape)
+        self.u, self.gradient = np.zeros(weights.shape), np.zeros(weights.shape)
         if weights is not function.w:
-            self.z, self.gradient = fixed(self.z), fixed(self.gradient)
+            self.u, self.gradient = fixed(self.u), fixed(self.gradient)
 
     @property
     def w(self) -> Floats:  # type: ignore[override]
         return self.function.w
 
     def traces(self) -> Floats:
-        return self.z
+        return self.u * np.asarray(self.scale)[..., None, None]
 
     def values(self, S: int) -> Floats:
         return self.function.values(S)
@@ -111,40 +120,41 @@ class DenseTraced(Traced):
         return self.function.value(S, A)
 
     def accumulate(self, S: int, A: int, scale: float) -> None:
-        self.function.add_gradient(self.z, S, A, scale)
+        self.function.add_gradient(self.u, S, A, scale / self.scale)
 
     def accumulate_all(self, S: int, scales: Floats) -> None:
-        self.function.add_gradients(self.z, S, scales, 1.0)
+        self.function.add_gradients(self.u, S, scales, 1 / self.scale)
 
     def replace(self, S: int, A: int, clears_others: bool) -> None:
         self.clock.last_error = np.nan  # Agents refuse replacing traces for such a function.
 
     def dot(self, S: int, A: int) -> float:
         self.function.add_gradient(self.gradient, S, A, 1.0)
-        z, gradient, total = self.z.flat, self.gradient.flat, 0.0
-        for i in range(self.z.size):
-            total += z[i] * gradient[i]
+        u, gradient, total = self.u.flat, self.gradient.flat, 0.0
+        for i in range(self.u.size):
+            total += u[i] * gradient[i]
             gradient[i] = 0.0
-        return total
-
-    def decay(self, factor: float) -> None:
-        z = self.z.flat
-        for i in range(self.z.size):
-            z[i] = factor * z[i] if abs(z[i]) > 1e-150 else 0.0  # Subnormal numbers are very slow.
+        return total * self.scale
 
     def move(self, step: float) -> None:
-        w, z = self.function.w.flat, self.z.flat
-        step *= self.step_scale
-        for i in range(self.z.size):
-            w[i] += step * z[i]
+        w, u = self.function.w.flat, self.u.flat
+        step *= self.step_scale * self.scale
+        for i in range(self.u.size):
+            w[i] += step * u[i]
+
+    @outline
+    def rescale(self) -> None:
+        u, scale = self.u.flat, self.scale
+        for i in range(self.u.size):
+            u[i] = scale * u[i] if abs(u[i]) > 1e-150 else 0.0  # Subnormal numbers are very slow.
+        self.scale = 1.0
 
 
 class SparseTraced(Traced):
     """For binary features: a step costs in proportion to the active features, however many traces are live.
 
-    All traces decay alike, so they are stored as z = scale × u, and a decay changes `scale` alone. A move adds
-    step × scale to `moved`. A feature's weights catch up, by u × (what was moved meanwhile), when they are next
-    needed. Each live feature has a slot; slot 0 stands for all others, and its u stays zero.
+    A move only adds step × scale to `moved`. A feature's weights catch up, by u × (what was moved meanwhile), when
+    they are next needed. Each live feature has a slot; slot 0 stands for all others, and its u stays zero.
     """
 
     function: BinaryLinear
@@ -159,8 +169,7 @@ class SparseTraced(Traced):
         self.u = fixed(np.zeros((slots, function.outputs)))
         self.applied = np.zeros(slots)  # How much of `moved` the weights already hold.
         self.freshness = np.zeros(slots)  # What u would be for a trace of 1 at the last visit.
-        self.live = 0
-        self.scale, self.moved = 1.0, 0.0
+        self.live, self.moved = 0, 0.0
         self.is_watched = fixed(type(task.watcher) is not Watcher)
         self.shown = function.w if type(task.watcher) is not Watcher else fixed(filled((1, 1), 0))
 
@@ -246,11 +255,6 @@ class SparseTraced(Traced):
 
     def move(self, step: float) -> None:
         self.moved += step * self.step_scale * self.scale
-
-    def decay(self, factor: float) -> None:
-        self.scale *= factor
-        if not RESCALE < self.scale < 1 / RESCALE:
-            self.rescale()
 
     @outline
     def rescale(self) -> None:
