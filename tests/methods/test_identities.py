@@ -98,8 +98,9 @@ def test_looking_to_the_end_is_every_visit_monte_carlo(agent, seed):
 
 
 @pytest.mark.parametrize("terminated", [True, False])
-@pytest.mark.parametrize("lam", [0.3, 0.9, 1])
-def test_the_offline_lambda_return_is_its_definition_past_the_horizon(lam, terminated):
+@pytest.mark.parametrize("features", [None, tdlab.FeatureMatrix(np.eye(4))], ids=["table", "features"])
+@pytest.mark.parametrize("lam", [0, 1e-4, 0.3, 0.9, 1])
+def test_the_offline_lambda_return_is_its_definition_past_the_horizon(lam, features, terminated):
     rng, v = np.random.default_rng(0), np.zeros(4)
     states, rewards = rng.integers(4, size=61).tolist(), rng.normal(size=60)
     for t in range(60):
@@ -108,7 +109,7 @@ def test_the_offline_lambda_return_is_its_definition_past_the_horizon(lam, termi
             G = rewards[k] + 0.6 * (G if k == 59 else (1 - lam) * v[states[k + 1]] + lam * G)
         v[states[t]] += 0.3 * (G - v[states[t]])
     learned = scripted_weights(
-        TD(lam=lam, offline=True, alpha=0.3),
+        TD(lam=lam, offline=True, alpha=0.3, features=features),
         states,
         rewards,
         0.6,

@@ -6,11 +6,12 @@ import numpy as np
 
 from tdlab.agents.prediction import Prediction
 from tdlab.agents.rule import Rule
-from tdlab.compiler.component import Mask, per_step
+from tdlab.compiler.component import Component, Integers, Mask, per_step
 from tdlab.compiler.functions import outline
 from tdlab.problems.simulator import blank
 from tdlab.task import Task
-from tdlab.values.function import WHOLE_EPISODE
+from tdlab.values.function import WHOLE_EPISODE, ValueFunction
+from tdlab.values.table import TableFunction
 from tdlab.values.traces import lifetime
 
 
@@ -30,9 +31,7 @@ class LambdaReturnRule(Rule):
         self.alpha = agent.step_size(task, self.V)
         self.policy = agent.following(task)
         self.gamma, self.lam = task.gamma, lam
-        self.horizon = (
-            int(min(lifetime(task.gamma * lam), task.problem.time_limit)) + 1
-        )  # Later values do not count.
+        self.later = (TableOutlook if isinstance(self.V, TableFunction) else Outlook)(task, self.V, lam)
         self.S, self.R = per_step(dtype=np.int64), per_step()  # Sₜ and Rₜ₊₁
         self.T, self.A = 0, blank(task.problem.actions)
 
@@ -59,24 +58,67 @@ class LambdaReturnRule(Rule):
         for t in range(T - 2, -1, -1):
             self.R[t] += gamma * lam * self.R[t + 1]
         for t in range(T):
-            G, sees_end = self.R[t], T - 1 - t < self.horizon
+            S, G = self.S[t], self.R[t]
             if lam < 1:
-                G += gamma * (1 - lam) * self.decayed_values(t + 1, T if sees_end else t + 1 + self.horizon)
-            if sees_end and not terminated:
+                G += gamma * (1 - lam) * self.later.values(self.S, t, T)
+            if not terminated and T - 1 - t < self.later.horizon:
                 G += gamma * (gamma * lam) ** (T - 1 - t) * V.value(self.S[T], 0)
-            V.learn(self.S[t], 0, G, self.alpha.visit(self.S[t], 0))
+            self.later.learn(S, G, self.alpha.visit(S, 0))
 
-    def decayed_values(self, start: int, stop: int) -> float:
-        """v(S[start]) + γλ v(S[start + 1]) + ..., up to `stop`. Four terms at a time do not wait for each other."""
-        total, k, d = 0.0, stop, self.gamma * self.lam
-        while k - 4 >= start:
-            k -= 4
-            four = (self.v(k) + d * self.v(k + 1)) + d * d * (self.v(k + 2) + d * self.v(k + 3))
-            total = four + d * d * d * d * total
-        while k > start:
-            k -= 1
-            total = self.v(k) + d * total
+
+class Outlook(Component):
+    """The values that lie ahead of each time in an episode, as they stand when that time is learned from."""
+
+    def __init__(self, task: Task, V: ValueFunction, lam: float) -> None:
+        self.V, self.decay = V, task.gamma * lam
+        self.horizon = 1 + int(
+            min(lifetime(self.decay), task.problem.time_limit or 0)
+        )  # Later ones are negligible.
+
+    def values(self, S: Integers, t: int, T: int) -> float:
+        """v(Sₜ₊₁) + γλ v(Sₜ₊₂) + ..., for the states before time T. Ask for t = 0, 1, ... in turn."""
+        total = 0.0
+        for k in range(min(T - 1, t + self.horizon), t, -1):
+            total = self.V.value(S[k], 0) + self.decay * total
         return total
 
-    def v(self, t: int) -> float:
-        return self.V.value(self.S[t], 0)
+    def learn(self, S: int, G: float, alpha: float) -> None:
+        self.V.learn(S, 0, G, alpha)
+
+
+class TableOutlook(Outlook):
+    """Keeps the sum, as Σₛ shares[s] V(s) / unit: a step takes one term out of it, and an update changes one value.
+
+    Rounding errors grow as `unit` falls, so the sum is taken afresh after each stretch of steps.
+    """
+
+    def __init__(self, task: Task, V: ValueFunction, lam: float) -> None:
+        super().__init__(task, V, lam)
+        self.stretch = 1 + int(min(lifetime(self.decay, 2.0**-10), self.horizon))
+        self.shares = np.zeros(len(task.problem.observations))
+        self.total, self.unit, self.renewal = 0.0, 1.0, 0
+
+    def values(self, S: Integers, t: int, T: int) -> float:
+        if t == 0 or t == self.renewal:
+            self.renew(S[t : min(T, t + self.stretch + self.horizon)])
+            self.renewal = t + self.stretch
+        else:
+            self.shares[S[t]] -= self.unit
+            self.total -= self.unit * self.V.value(S[t], 0)
+            self.unit *= self.decay
+        return self.total / self.unit
+
+    def renew(self, states: Integers) -> None:
+        """The first of the states is the present one, which has no term."""
+        for s in states:
+            self.shares[s] = 0.0
+        total, weight = 0.0, 1.0
+        for s in states[1:]:
+            self.shares[s] += weight
+            total += weight * self.V.value(s, 0)
+            weight *= self.decay
+        self.total, self.unit = total, 1.0
+
+    def learn(self, S: int, G: float, alpha: float) -> None:
+        self.total += self.shares[S] * alpha * (G - self.V.value(S, 0))
+        self.V.learn(S, 0, G, alpha)
