@@ -7,7 +7,7 @@ from scipy import special, stats
 from tdlab.agents.exploration import softmax
 from tdlab.compiler.batch import Batch
 from tdlab.compiler.component import Component, fixed
-from tdlab.compiler.elementary import cos, exp, near_cos
+from tdlab.compiler.elementary import cos, exp, near_cos, next_log
 from tdlab.compiler.formulas import number_formula, plus_scaled
 from tdlab.compiler.functions import kernel
 from tdlab.compiler.random import TAIL, Random
@@ -35,6 +35,12 @@ def test_the_exponential_and_the_cosine_are_right_and_round_as_in_python():
 
     elementary(np.array([0, 708, 1e300, np.inf]), out)
     assert out[:4, 0].tolist() == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("first", [1, 2**40])
+def test_the_logarithms_of_a_count(first):
+    counts, ln = np.arange(first, first + 20_000), 0.0
+    assert abs([ln := next_log(count, ln) for count in counts.tolist()] - np.log(counts)).max() < 1e-13
 
 
 @kernel

@@ -16,6 +16,7 @@ from tdlab.agents.rule import Rule
 from tdlab.agents.schedules import Rate, VisitCount
 from tdlab.agents.stochastic import LearnedSoftmax
 from tdlab.compiler.component import Floats, Mask, filled, fixed
+from tdlab.compiler.elementary import next_log
 from tdlab.compiler.rows import draw_best
 from tdlab.problems.problem import Problem
 from tdlab.task import Task
@@ -96,7 +97,7 @@ class UCBRule(Rule):
         self.alpha = _step_size(agent, task, self.Q)
         self.c, self.random = agent.c, task.random
         shape = len(task.problem.observations), task.action_count
-        self.t, self.N = filled(shape[:1], 1), fixed(filled(shape, 0))
+        self.t, self.N = np.ones(shape[0], np.int64), fixed(filled(shape, 0))
         # ln t and 1 / √N are worked out when they change, so that no choice waits for them.
         self.ln_t, self.spreads = filled(shape[:1], 0), fixed(filled(shape, np.inf))
         self.bounds = fixed(np.zeros(task.action_count))
@@ -112,9 +113,9 @@ class UCBRule(Rule):
     def step(self, R: float, S_next: int, mask: Mask, terminated: bool, truncated: bool) -> int:
         S, A = self.S, self.A
         self.t[S] += 1
-        self.ln_t[S] = math.log(self.t[S])
+        self.ln_t[S] = next_log(self.t[S], self.ln_t[S])
         self.N[S, A] += 1
-        self.spreads[S, A] = math.sqrt(self.N[S, A]) * (1 / self.N[S, A])
+        self.spreads[S, A] = 1 / math.sqrt(self.N[S, A])
         self.Q.learn(S, A, R, self.alpha.visit(S, A))
         return 0 if terminated or truncated else self.begin(S_next, mask)
 

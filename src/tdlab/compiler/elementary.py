@@ -1,6 +1,6 @@
-"""An exponential and a cosine that inline. The C library's are calls that cost as much as the rest of a step.
+"""An exponential, a logarithm and a cosine that inline. The C library's are calls that cost as much as the rest of a step.
 
-Each series is Taylor's, economised: its later terms are traded for Chebyshev polynomials on the range in use.
+Each listed series is Taylor's, economised: its later terms are traded for Chebyshev polynomials on the range in use.
 """
 
 import math
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.compiler.formulas import fused, number_formula, polynomial
+from tdlab.compiler.functions import inline
 
 ROUNDER = 1.5 * 2**52  # Adding it rounds to a whole number, which the low bits of the sum then hold.
 LN2_HIGH, LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10  # Multiples of the first are exact.
@@ -33,6 +34,15 @@ def exp(x: Any) -> Any:
     r = fused(k, -LN2_LOW, fused(k, -LN2_HIGH, x))
     two_to_k = (rounded.view(np.int64) << 52).view(np.float64)
     return np.where(x > LEAST_EXPONENT, two_to_k * polynomial(r, EXP_SERIES), 0.0)
+
+
+@inline
+def next_log(count: int, last: float) -> float:
+    """ln(count) to within 1e-13, given the last result, which was for count − 1."""
+    if count < 512 or count % 512 == 0:  # Now and then afresh, so that rounding errors do not add up.
+        return math.log(count)
+    y = 1 / (2 * count - 1)
+    return last + y * (2 + y * y * (2 / 3))  # The series of 2 artanh y
 
 
 def _near_cos(x: Any) -> Any:
