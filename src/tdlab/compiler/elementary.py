@@ -1,4 +1,4 @@
-"""An exponential, a logarithm and a cosine that inline. The C library's are calls that cost as much as the rest of a step.
+"""Elementary functions that inline. The C library's are calls that cost as much as the rest of a step.
 
 Each listed series is Taylor's, economised: its later terms are traded for Chebyshev polynomials on the range in use.
 """
