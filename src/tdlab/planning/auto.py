@@ -30,14 +30,15 @@ def optimise(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
         estimate = Estimate(dynamics.backup(dynamics.best(dynamics.rewards)).values, settled=False)
     else:
         estimate = mixing.settle(dynamics, goal, watch)
-    if not estimate.settled and dynamics.large and not _is_narrow(dynamics):
+    wide = not estimate.settled and dynamics.large and not _is_narrow(dynamics)
+    if wide:
         estimate = ordered.settle(dynamics, estimate.values, goal, watch)
     if estimate.settled:
         return estimate
     with plain_blas(dynamics.threads_blas):
         backup = dynamics.backup(estimate.values)
-        choices, guess = policies.that_ends(dynamics, backup.choices), backup.values
-        slack = span(guess - estimate.values) / 100 if dynamics.large else 0.0
+        choices = policies.that_ends(dynamics, backup.choices)
+        guess, slack = (backup.values, span(backup.values - estimate.values) / 100) if wide else (None, 0.0)
         # On a narrow model, each of these arrays is a good part of the model's own size.
         del estimate, backup
         return policy_iteration(dynamics, choices, goal, watch, guess, slack)
@@ -51,7 +52,7 @@ def _is_quickly_solved(dynamics: Dynamics) -> bool:
 
 
 def _is_narrow(dynamics: Dynamics) -> bool:
-    """Whether exact evaluation is cheap."""
+    """Whether the equations of a policy are dense or banded, so that solving them is cheap."""
     return dynamics.size**2 <= 4 * dynamics.rows.size or _is_banded(dynamics)
 
 
@@ -72,7 +73,8 @@ def policy_iteration(
 ) -> Estimate:
     """Policy iteration that looks some sweeps ahead, as good news otherwise travels one state an iteration.
 
-    Early policies are soon replaced, so with a discount they are evaluated only up to a residual of `slack`.
+    Given a `guess`, each evaluation starts from the last. Early policies are soon replaced, so with a discount they
+    are evaluated only up to a residual of `slack`.
     """
     goal, earned = goal if dynamics.large else 0.0, None
     slack = slack if dynamics.gamma < 1 and dynamics.width != 1 else 0.0
@@ -86,10 +88,13 @@ def policy_iteration(
             if gain <= enough or (earned is not None and not (values - earned).sum() > 0):
                 return Estimate(values, backup)  # Or only rounding is left.
             earned = values
-        guess, slack = backup.values, min(slack / 10, gain / 100)
+        guess, slack = None if guess is None else backup.values, min(slack / 10, gain / 100)
+        del held
         if not dynamics.dense and dynamics.rows.size < LOOK_AHEAD_ENTRIES * dynamics.size:
-            del backup, held
-            backup = dynamics.backup(_look_ahead(dynamics, guess))
+            ahead = _look_ahead(dynamics, backup.values)
+            del backup
+            backup = dynamics.backup(ahead)
+            del ahead
         choices = policies.improve(dynamics, choices, backup, noise / 2)
         del backup
 

@@ -20,8 +20,8 @@ def solver(P: Any, gamma: float, stops: Mask | None = None, lesson: Lesson | Non
         P = P if isinstance(P, np.ndarray) else P.toarray()
         return _dense(np.multiply(P, -gamma if stops is None else -gamma * ~stops, order="C"))
     discounts = np.full(size, float(gamma)) if stops is None else np.where(stops, 0.0, gamma)
-    if (band := _band(P, discounts)) is not None:
-        return _banded(*band)
+    if (banded := _banded(P, discounts)) is not None:
+        return banded
     # Each entry beyond one for a state may add a row and a column of fill to the factors.
     if P.nnz - size <= ALWAYS_FACTORED or (size <= ALWAYS_FACTORED and P.nnz <= 5 * size):
         return factored(system_of(P, discounts))
@@ -40,33 +40,42 @@ def _dense(system: Values) -> Solver:
     return solve
 
 
-def _band(P: Any, discounts: Values) -> tuple[Values, int, int] | None:
-    """The diagonals of -γP and how far they reach ahead and behind, unless that is mostly zeros."""
+def _banded(P: Any, discounts: Values) -> Solver | None:
+    """None if the band that holds all entries is mostly zeros."""
     from scipy import sparse
-
-    size, counted = len(discounts), (discounts > 0)[P.indices]
-    offsets = np.arange(0, -size, -1, dtype=P.indices.dtype).repeat(np.diff(P.indptr))
-    offsets += P.indices
-    offsets *= counted
-    ahead, behind = int(offsets.max(initial=0)), -int(offsets.min(initial=0))
-    if (height := 2 * ahead + behind + 1) * size > 10 * (P.nnz + size):
-        return None
-    offsets += ahead + behind
-    entries = P.data * -discounts.max() * counted, offsets, P.indptr
-    return sparse.csr_array(entries, (size, height)).toarray().T, ahead, behind
-
-
-def _banded(band: Values, ahead: int, behind: int) -> Solver:
-    """Each row of -γP is a column of `band`, which is LAPACK's layout for the transpose."""
     from scipy.linalg import lapack
 
+    size = len(discounts)
+    offsets = np.arange(0, -size, -1, dtype=P.indices.dtype).repeat(P.indptr[1:] - P.indptr[:-1])
+    offsets += P.indices
+    counted = True if discounts.all() else (discounts > 0).take(P.indices)
+    offsets *= counted
+    ahead, behind = int(offsets.max(initial=0)), -int(offsets.min(initial=0))
+    if ahead <= 1 and behind <= 1:
+        del offsets
+        return _tridiagonal(P, discounts)
+    if (height := 2 * ahead + behind + 1) * size > 10 * (P.nnz + size):
+        return None
+    # Each row of the system is a column of `band`, which is LAPACK's layout for the transpose.
+    offsets += ahead + behind
+    entries = P.data * (-discounts.max() * counted), offsets, P.indptr
+    band = sparse.csr_array(entries, (size, height)).toarray().T
     band[ahead + behind] += 1
-    if ahead == behind == 1:  # Four times as quick as the general case.
-        *diagonals, failed = lapack.dgttrf(band[1, 1:], band[2], band[3, :-1])
-        if failed:
-            raise singular()
-        return lambda b: lapack.dgttrs(*diagonals, b)[0]
     factors, pivots, failed = lapack.dgbtrf(band, ahead, behind, overwrite_ab=True)
     if failed:
         raise singular()
     return lambda b: lapack.dgbtrs(factors, ahead, behind, b, pivots, trans=1)[0]
+
+
+def _tridiagonal(P: Any, discounts: Values) -> Solver:
+    """Four times as quick as a general band."""
+    from scipy.linalg import lapack
+
+    def solve(b: Values) -> Any:
+        below, above = -P.diagonal(-1) * discounts[:-1], -P.diagonal(1) * discounts[1:]
+        *_, x, failed = lapack.dgtsv(below, 1 - P.diagonal() * discounts, above, b, True, True, True)
+        if failed:
+            raise singular()
+        return x
+
+    return solve
