@@ -39,11 +39,17 @@ def line(rng, S=1500):
     return transitions(successors, [[0.6, 0.1, 0.3], [0.2, 0.2, 0.6]]), -rng.random((S, 2))
 
 
+def certain(rng, S=8000):
+    successors = rng.integers(S, size=(S, 3, 1))
+    successors[:, 0, 0] = np.arange(S) // 2
+    return transitions(successors, 1.0), -rng.random((S, 3))
+
+
 def full(rng, S=100):
     return sparse.csr_array(rng.dirichlet(np.ones(S), S * 3)), -rng.random((S, 3))
 
 
-@pytest.mark.parametrize("make", [scattered, lattice, line, full])
+@pytest.mark.parametrize("make", [scattered, lattice, line, certain, full])
 @pytest.mark.parametrize(("gamma", "terminal"), [(0, []), (0.9, [0]), (0.9999, []), (0.999, [0]), (1, [0])])
 def test_no_action_improves_on_the_exact_values_of_the_policy(make, gamma, terminal):
     P, R = make(np.random.default_rng(0))

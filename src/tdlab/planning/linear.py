@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdlab.planning.krylov import Iterative, Lesson, factored, singular, system_of
-from tdlab.planning.vectors import Mask, Values
+from tdlab.planning.vectors import EPS, Mask, Values
 
 Solver = Callable[[Values], Values]
 ALWAYS_DENSE = 200
@@ -20,6 +20,8 @@ def solver(P: Any, gamma: float, stops: Mask | None = None, lesson: Lesson | Non
         P = P if isinstance(P, np.ndarray) else P.toarray()
         return _dense(np.multiply(P, -gamma if stops is None else -gamma * ~stops, order="C"))
     discounts = np.full(size, float(gamma)) if stops is None else np.where(stops, 0.0, gamma)
+    if P.nnz <= size and np.diff(P.indptr).max() <= 1:
+        return _by_jumps(P, discounts)
     if (banded := _banded(P, discounts)) is not None:
         return banded
     # Each entry beyond one for a state may add a row and a column of fill to the factors.
@@ -36,6 +38,21 @@ def _dense(system: Values) -> Solver:
             return np.linalg.solve(system, b)
         except np.linalg.LinAlgError:
             raise singular() from None
+
+    return solve
+
+
+def _by_jumps(P: Any, discounts: Values) -> Solver:
+    """No state has two successors, so each power of P is one jump, and squaring it doubles the steps."""
+
+    def solve(b: Values) -> Values:
+        jump, weight, moving = np.arange(len(b)), np.zeros(len(b)), P.indptr[1:] > P.indptr[:-1]
+        jump[moving], weight[moving] = P.indices, P.data * discounts[P.indices]
+        for _ in range(64):
+            b, weight, jump = b + weight * b.take(jump), weight * weight.take(jump), jump.take(jump)
+            if weight.max() < EPS**2:
+                return b
+        raise singular()
 
     return solve
 

@@ -14,8 +14,8 @@ from tdlab.planning.vectors import EPS, Indices, Values, for_loops, largest, uns
 from tdlab.planning.watch import Watch
 from tdlab.threads import split_evenly
 
-SWEEPS = 3  # Of a policy that is still changing, unless they leave less than
-QUICK = 0.12  # this share of their change.
+SWEEPS = 3  # Of a policy that is still changing, and at least until their change has halved.
+QUICK = 0.12  # Sweeps that leave less than this share of their change go on to the goal.
 SLOWEST = 0.9  # The share of its change that the average sweep may leave.
 BLOCK = 120_000  # The entries of a policy that one thread takes at a time.
 MOST_STAGES = 8
@@ -45,6 +45,8 @@ def settle(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
         least, greatest, low, high, _ = compare(values, old)
         rounding = 4 * dynamics.rounding * (scale + 2 * max(greatest, -least) + max(high, -low))
         read, changed = policy.improve(values, q, new, gamma * high + rounding, gamma * greatest + rounding)
+        if rough:  # Replacing the guess sets the sweeps back.
+            policy.allowance *= 1 + min(2 * changed / dynamics.size, 1)
         sweeps, rough = SWEEPS + read // (4 * dynamics.size) if changed else math.inf, 0.0
 
 
@@ -91,6 +93,7 @@ class _Policy:
             loops.share(loops.copy_rows, self.blocks, dynamics.arrays, self.choices, self.held, self.chain)
         lasting = 0.0 if dynamics.has_ends else dynamics.gamma
         gain, given = lasting * drift, (self.model, dynamics.gamma, values, self.rows, new)
+        first = 0.0
         for count in itertools.count(1):
             drift, change, top = 0.0, goal, 0.0
             for blocks in self.stages:
@@ -102,8 +105,8 @@ class _Policy:
             self.allowance = SLOWEST * self.allowance if self.allowance < math.inf else 1.2 * change
             if not change < self.allowance:
                 return False
-            span, share = 2 * top, min(2 * top / span, 1.0)
-            if 1.5 * share * span <= goal or (count >= sweeps and share > QUICK):
+            span, share, first = 2 * top, min(2 * top / span, 1.0), first or change
+            if 1.5 * share * span <= goal or (count >= sweeps and share > QUICK and change < first / 2):
                 break
         loops.share(loops.follow, self.blocks, *given, 0.0)
         return True
