@@ -121,7 +121,7 @@ def challenge(
         q[held] = bar
     changed = 0
     for k in range(listed):
-        if k % BATCH == 0:
+        if k % BATCH == 0:  # The result is stored, or the compiler would drop the call.
             q[rows[k]] = _fetch(model, rows, k, min(k + BATCH, listed))
         q[rows[k]] = rewards[rows[k]] + gamma * _expectation(model, rows[k], values)
     for k in range(listed):

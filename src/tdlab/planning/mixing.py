@@ -27,11 +27,8 @@ def settle(dynamics: Dynamics, goal: float, watch: Watch) -> Estimate:
     gamma, compare, scale = dynamics.gamma, loops.compiled(loops.compare), largest(dynamics.rewards)
     q, new, choices = dynamics.first_backup()
     values, old = np.zeros((2, dynamics.size))
-    policy, sweeps, rough = (
-        _Policy(dynamics, choices),
-        float(SWEEPS),
-        0.02,
-    )  # The first policy is only a guess.
+    policy, sweeps = _Policy(dynamics, choices), float(SWEEPS)
+    rough = 0.02  # The first policy is only a guess, so this share of its change may be left.
     while True:
         least, greatest, low, high, mean = compare(new, values)
         goal = max(goal, 4 * EPS * greatest, -4 * EPS * least)
