@@ -30,7 +30,7 @@ def test_the_exponential_and_the_cosine_are_right_and_round_as_in_python():
     true = np.exp(-abs(x))
     assert (abs(out[:, 0] - true) <= 2 * np.spacing(true)).all()
     assert abs(out[:, [1, 3]] - np.cos(x / 200)[:, None]).max() < 1e-15
-    assert (abs(out[:, 2] - np.cos(x)) < 1e-15 + 1e-16 * abs(x)).all()
+    assert abs(out[:, 2] - np.cos(x)).max() < 1e-15
     np.testing.assert_array_equal(out.T, [exp(-abs(x)), near_cos(x / 200), cos(x), cos(x / 200)])
 
     elementary(np.array([0, 708, 1e300, np.inf]), out)

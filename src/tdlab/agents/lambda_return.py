@@ -71,9 +71,8 @@ class Outlook(Component):
 
     def __init__(self, task: Task, V: ValueFunction, lam: float) -> None:
         self.V, self.decay = V, task.gamma * lam
-        self.horizon = 1 + int(
-            min(lifetime(self.decay), task.problem.time_limit or 0)
-        )  # Later ones are negligible.
+        # Values further ahead are negligible.
+        self.horizon = 1 + int(min(lifetime(self.decay), task.problem.time_limit or 0))
 
     def values(self, S: Integers, t: int, T: int) -> float:
         """v(Sₜ₊₁) + γλ v(Sₜ₊₂) + ..., for the states before time T. Ask for t = 0, 1, ... in turn."""

@@ -13,6 +13,7 @@ from tdlab.compiler.functions import inline
 
 ROUNDER = 1.5 * 2**52  # Adding it rounds to a whole number, which the low bits of the sum then hold.
 LN2_HIGH, LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10  # Multiples of the first are exact.
+TAU_HIGH, TAU_LOW = 6.2831853069365025, 2.430840202602477e-10  # Likewise.
 LEAST_EXPONENT = -708.0  # Below it come the subnormal numbers, which are very slow.
 # fmt: off
 EXP_SERIES = (  # Of e^r, for |r| ≤ ½ ln 2.
@@ -53,7 +54,8 @@ def _near_cos(x: Any) -> Any:
 
 def _wrapped(angle: Any) -> Any:
     """The same angle in [−π, π]."""
-    return fused(fused(angle, 1 / math.tau, ROUNDER) - ROUNDER, -math.tau, angle)
+    turns = fused(angle, 1 / math.tau, ROUNDER) - ROUNDER
+    return fused(turns, -TAU_LOW, fused(turns, -TAU_HIGH, angle))
 
 
 near_cos, wrapped = number_formula(_near_cos), number_formula(_wrapped)
@@ -61,5 +63,5 @@ near_cos, wrapped = number_formula(_near_cos), number_formula(_wrapped)
 
 @number_formula
 def cos(angle: Any) -> Any:
-    """To within 1e-15, plus 1e-16 times the angle."""
+    """To within 1e-15, for up to a million turns."""
     return _near_cos(_wrapped(angle))

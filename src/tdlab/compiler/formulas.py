@@ -151,9 +151,7 @@ def row_formula(function: Callable[..., Any], is_costly: bool = False) -> Callab
             piece(start, REGISTER)
         for rest in range(1, REGISTER):
             with builder.if_then(builder.icmp_signed("==", builder.sub(out.nitems, whole), INT64(rest))):
-                if (
-                    rest == 3 and not is_costly
-                ):  # Three numbers take more work to join in a register than to add.
+                if rest == 3 and not is_costly:  # Joining three in a register costs more than adding them.
                     piece(whole, 2)
                     piece(builder.add(whole, INT64(2)), 1)
                 else:

@@ -16,10 +16,8 @@ from tdlab.compiler.component import Component
 # The constants of the wyrand generator.
 INCREMENT = np.uint64(0x2D358DCCAA6C78A5)
 SCRAMBLE = np.uint64(0x8BB84B93962EACC9)
-LAYERS, TAIL = (
-    256,
-    3.6541528853610088,
-)  # Where the tail starts if so many layers of equal area cover the bell.
+LAYERS = 256
+TAIL = 3.6541528853610088  # Where the tail starts if so many layers of equal area cover the bell.
 
 
 def _ziggurat_edges() -> NDArray[np.float64]:
@@ -39,9 +37,8 @@ _HEIGHTS = np.exp(-0.5 * _EDGES**2)
 
 @functools.lru_cache(maxsize=64)
 def _stream_key(seed: int, stream: str) -> np.uint64:
-    return np.random.SeedSequence(seed, spawn_key=[zlib.crc32(stream.encode())]).generate_state(1, np.uint64)[
-        0
-    ]
+    sequence = np.random.SeedSequence(seed, spawn_key=[zlib.crc32(stream.encode())])
+    return sequence.generate_state(1, np.uint64)[0]
 
 
 def run_keys(seed: int, runs: range, stream: str) -> NDArray[np.uint64]:

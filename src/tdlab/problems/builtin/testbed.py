@@ -32,9 +32,8 @@ class Testbed(Simulator):
         values: Floats = self.true_values
         for arm in range(len(self.arms)):  # The Box-Muller transform, on the two halves of a key.
             u, v = np.divmod(run_keys(seed, runs, f"arm {arm}"), np.uint64(2**32))
-            values[:, arm] = self.mean + np.sqrt(-2 * np.log((u + 0.5) / 2**32)) * np.cos(
-                math.tau * v / 2**32
-            )
+            radius = np.sqrt(-2 * np.log((u + 0.5) / 2**32))
+            values[:, arm] = self.mean + radius * np.cos(math.tau * v / 2**32)
         self.best = values.argmax(axis=1)
 
     def reset(self) -> None:
