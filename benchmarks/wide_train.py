@@ -2,6 +2,7 @@
 
 import random
 
+import gymnasium
 import numba
 import numba_learners
 import numpy as np
@@ -27,12 +28,25 @@ def q_learning(successors, rewards, ends, steps, runs):
     return tables
 
 
-def python_q_learning(states):
-    Q, s = [[0.0] * 4 for _ in range(48)], 0
-    for after in states:
-        a = random.randrange(4) if random.random() < 0.1 else Q[s].index(max(Q[s]))
-        Q[s][a] += 0.1 * (-1.0 + 0.9 * max(Q[after]) - Q[s][a])
-        s = after
+class PythonLearner:
+    """Q-learning in lists, with random ties as tdlab has them. It checks nothing."""
+
+    def __init__(self, states, actions):
+        self.Q = [[0.0] * actions for _ in range(states)]
+
+    def act(self, s):
+        self.q = q = self.Q[s]
+        best = max(q)
+        if random.random() < 0.1:
+            self.a = random.randrange(len(q))
+        elif q.count(best) == 1:
+            self.a = q.index(best)
+        else:
+            self.a = random.choice([a for a, value in enumerate(q) if value == best])
+        return self.a
+
+    def observe(self, reward, after, terminated=False):
+        self.q[self.a] += 0.1 * (reward + (0.0 if terminated else 0.9 * max(self.Q[after])) - self.q[self.a])
 
 
 def training(problem, agent, runs=4):
@@ -67,20 +81,43 @@ def beside_loop(steps, agent, loop, runs=4):
     )
 
 
-def drive_learner(states):
-    learner, state = tdlab.Learner(QLearning(), 48, 4, gamma=0.9), 0
-    for after in states:
-        learner.act(state)
-        learner.observe(-1.0, state := after)
+def beside_python(actions):
+    def drive(learner, states):
+        state = 0
+        for after in states:
+            learner.act(state)
+            learner.observe(-1.0, state := after)
+
+    def side(make):
+        def prepare(count):
+            states = np.random.default_rng(0).integers(48, size=count).tolist()
+            return lambda: drive(make(), states)
+
+        return prepare
+
+    ours = side(lambda: tdlab.Learner(QLearning(), 48, actions, gamma=0.9))
+    theirs = side(lambda: PythonLearner(48, actions))
+    return Case(f"`Learner`, {{}} steps: {actions} actions", 100_000, ours, "lists in Python", theirs)
 
 
-def some_states(count):
-    return [np.random.default_rng(0).integers(48, size=count).tolist()]
+def stepping(name):
+    def run(env, steps):
+        env.reset(seed=0)
+        for _ in range(steps):
+            env.step(0)
+
+    return call(run, lambda steps: (gymnasium.make(name), steps))
 
 
 def short_calls(count):
     for seed in range(count):
         tdlab.train("cliff", QLearning(), steps=10_000, seed=seed)
+
+
+def short_loops(count):
+    successors, rewards = numba_learners.cliff()
+    for _ in range(count):
+        q_learning(successors[..., None], rewards, False, 10_000, 1)
 
 
 CAR = "mountain-car"
@@ -94,7 +131,7 @@ CASES = [
     beside_numba("10⁶ states", 4 * M, M, 2),
     beside_numba("1,000 successors", 4 * M, 1000, 2, 1000),
     beside_numba("one-step episodes", 10 * M, 1000, 2, ends=True),
-    Case("train: {} calls of 10,000 steps", 100, call(short_calls), "one call", lambda n: CLIFF(10_000 * n)),
+    Case("train: {} calls of 10,000 steps", 100, call(short_calls), "a Numba loop", call(short_loops)),
     beside_agent(4 * M, "cliff", Sarsa(n=64), Sarsa()),
     beside_agent(4 * M, "cliff", Sarsa(lam=0.9), Sarsa()),
     beside_agent(4 * M, "cliff", tdlab.MonteCarloControl(), Sarsa()),
@@ -111,8 +148,9 @@ CASES = [
     Case("train, {} steps: six-dimensional tiles on Acrobot-v1", M, training("Acrobot-v1", Sarsa()),
          "two-dimensional, on mountain-car", training(CAR, Sarsa())),
     Case("train, {} steps: own simulator", 10 * M, training(own_code.Cliff, QLearning()), "the built-in", CLIFF),
-    Case("`Learner`, {} steps", 100_000, call(drive_learner, some_states),
-         "lists in Python", call(python_q_learning, some_states)),
+    beside_python(4),
+    beside_python(200),
+    Case("`tdlab/cliff`, {} steps", 100_000, stepping("tdlab/cliff"), "`CliffWalking-v1`", stepping("CliffWalking-v1")),
     Case("simulate, {} steps", 10 * M, call(lambda n: tdlab.simulate("cliff", steps=n)), "Q-learning", CLIFF),
     Case("watch, {} episodes", 5000, call(lambda n: tdlab.watch("cliff", Sarsa(), episodes=n, out="page.html")),
          "its training", call(lambda n: tdlab.train("cliff", Sarsa(), episodes=n))),
