@@ -62,6 +62,12 @@ def plot_medians(x, rows):
     plot(x, *ordered.take(len(rows) // 2 + np.array([0, -reach, reach]), axis=0, mode="clip"))
 
 
+def q_table(result):
+    values = result.weights.copy()
+    values[:, result.problem.model.terminal] = 0
+    return values
+
+
 def save_safely(result):
     """As `save` does, so that a crash leaves the old file or the new."""
     with open("draft.npz", "wb") as file:
@@ -99,7 +105,7 @@ CASES = [
     Case("plot of medians: {} runs", 1000, on(learn, lambda r: png(r.plot(statistic="median"))),
          BY_HAND, on(learn, lambda r: plot_medians(*smoothed(r)))),
     Case("`q_table`: {} runs", 10_000, on(learn, lambda r: r.q_table),
-         "a copy", on(learn, lambda r: r.weights.copy())),
+         BY_HAND, on(learn, q_table)),
     Case("`greedy`: {} runs", 10_000, on(learn, lambda r: r.greedy), TRAINING, call(learn)),
     Case("`greedy`, sampled on mountain-car: {} runs", 400, on(drive, lambda r: r.greedy), TRAINING, call(drive)),
     Case("100 snapshots of `greedy_return`: {} runs", 1000,
