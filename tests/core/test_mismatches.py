@@ -1,8 +1,6 @@
 """Where one thing could be taken for another: runs, labels, bounds and files."""
 
 import dataclasses
-import json
-import zipfile
 
 import gymnasium
 import numpy as np
@@ -14,18 +12,17 @@ from tdlab.cli.outputs import refuse_overwriting
 from tdlab.engine.driver import Budget
 from tdlab.experiments.result import Result
 from tdlab.experiments.series import series
+from tdlab.storage import archive
 
 
 def test_a_saved_setting_cannot_name_a_file_to_run(tmp_path):
     script, mark = tmp_path / "script.py", tmp_path / "ran"
     script.write_text(f"open({str(mark)!r}, 'w').close()", encoding="utf-8")
     tdlab.solve("cliff").save(tmp_path / "saved.npz")
-    with zipfile.ZipFile(tmp_path / "saved.npz") as old, zipfile.ZipFile(tmp_path / "edited.npz", "w") as new:
-        document = json.loads(old.read("tdlab.json"))
-        source = ["tdlab/cliff", {"dict": [["name", f"{script}:Name"]]}]
-        document["problems"][0] |= {"source": source, "dynamics": {"code": ""}}
-        for name in old.namelist():
-            new.writestr(name, json.dumps(document) if name == "tdlab.json" else old.read(name))
+    document, arrays = archive.read(tmp_path / "saved.npz")
+    source = ["tdlab/cliff", {"dict": [["name", f"{script}:Name"]]}]
+    document["problems"][0] |= {"source": source, "dynamics": {"code": ""}}
+    archive.write(tmp_path / "edited.npz", document, arrays)
     assert not tdlab.load(tmp_path / "edited.npz").problem.simulator.is_at_hand
     assert not mark.exists()
 

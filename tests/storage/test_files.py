@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tdlab
+from tdlab.storage.archive import sealed
 from tdlab.storage.codec import Reader, Writer
 
 SARSA = tdlab.Sarsa(alpha=0.5, n=3)
@@ -40,13 +41,13 @@ def reloaded(thing, folder):
 def rewrite(path, change=lambda document: None, keeps_seal=False, **members):
     with zipfile.ZipFile(path) as archive:
         contents = {name: archive.read(name) for name in archive.namelist()}
-    document = json.loads(contents["tdlab.json"])
+    document = json.loads(contents.pop("tdlab.json"))
     change(document)
-    if not keeps_seal:
-        document.pop("seal", None)
     with zipfile.ZipFile(path, "w") as archive:
-        for name, data in (contents | {"tdlab.json": json.dumps(document)} | members).items():
+        for name, data in (contents | members).items():
             archive.writestr(name, data)
+        unsealed = {key: value for key, value in document.items() if key != "seal"}
+        archive.writestr("tdlab.json", json.dumps(document) if keeps_seal else sealed(unsealed, archive))
 
 
 def rows(path):
@@ -186,6 +187,7 @@ def test_a_file_that_was_edited_is_refused_and_one_that_was_only_packed_anew_is_
 
     edits = [{"change": lambda document: document["result"]["agent"]["values"].update(n=2)}]
     edits += [{"change": lambda document: document["problems"][0].update(gamma=0.5)}]
+    edits += [{"change": lambda document: document.pop("seal")}]
     for name, array in arrays.items():
         if array.size:
             array.reshape(-1).view(np.uint8)[-1] ^= 1

@@ -49,6 +49,12 @@ def _seal(head: bytes, archive: zipfile.ZipFile) -> int:
     return zlib.crc32(json.dumps(members).encode(), zlib.crc32(head))
 
 
+def sealed(document: dict[str, Any], archive: zipfile.ZipFile) -> bytes:
+    """The document's text, once the archive holds all the arrays."""
+    head = json.dumps(document, allow_nan=False).encode().removesuffix(b"}")
+    return b"%b%b%d}" % (head, SEAL, _seal(head, archive))
+
+
 def write(path: PathLike, document: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         _pack(file, {"format": FORMAT, "versions": versions(), **document}, arrays, draft.is_file())
@@ -62,8 +68,7 @@ def _pack(file: IO[bytes], document: dict[str, Any], arrays: dict[str, np.ndarra
                 np.lib.format.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
             if is_disk and array.nbytes > LARGE_BYTES:  # The disk takes it while the next is packed.
                 syncs.append(pool.submit(os.fsync, file.fileno()))
-        head = json.dumps(document, allow_nan=False).encode().removesuffix(b"}")
-        archive.writestr(DOCUMENT, b"%b%b%d}" % (head, SEAL, _seal(head, archive)), zipfile.ZIP_DEFLATED, 1)
+        archive.writestr(DOCUMENT, sealed(document, archive), zipfile.ZIP_DEFLATED, 1)
         for sync in syncs:
             sync.result()
 
@@ -115,7 +120,7 @@ def _contents(archive: zipfile.ZipFile, path: PathLike) -> tuple[dict[str, Any],
             f"tdlab {versions()['tdlab']} reads: upgrade tdlab"
         )
     # Compiled code checks no bounds, and relies on the state being what it left.
-    if "seal" in document and document["seal"] != _seal(text.rpartition(SEAL)[0], archive):
+    if document.pop("seal", None) != _seal(text.rpartition(SEAL)[0], archive):
         raise ValueError("it was changed after it was saved")
     arrays = {}
     for name in archive.namelist():
