@@ -6,6 +6,8 @@ from scripted import Script
 
 import tdlab
 from tdlab import TD, TDC, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa, TreeBackup
+from tdlab.problems.problem import Problem
+from tdlab.problems.spaces import Finite
 
 STATES, ACTIONS = 7, 3
 
@@ -117,6 +119,18 @@ def test_the_offline_lambda_return_is_its_definition_past_the_horizon(lam, featu
         truncated=not terminated,
     )
     np.testing.assert_allclose(learned, v, atol=1e-9)
+
+
+@pytest.mark.parametrize("features", [None, tdlab.FeatureMatrix(np.eye(4))], ids=["table", "features"])
+@pytest.mark.parametrize("lam", [0.9, 1])
+def test_the_offline_lambda_return_looks_past_the_time_limit(lam, features):
+    # A `Learner`'s episodes end when its user says so. Here every λ-return is 1.
+    problem = Problem("script", Finite(range(4)), Finite(range(1)), 1.0, None, max_episode_steps=3)
+    script = Script(TD(lam=lam, offline=True, alpha=0.5, initial=1, features=features), problem=problem)
+    script.begin(0)
+    for t in range(1, 30):
+        script.step(0, t % 4, truncated=t == 29)
+    np.testing.assert_allclose(script.rule.V.w, 1)
 
 
 @pytest.mark.parametrize("seed", range(5))

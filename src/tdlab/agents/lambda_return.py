@@ -14,6 +14,8 @@ from tdlab.values.function import WHOLE_EPISODE, ValueFunction
 from tdlab.values.table import TableFunction
 from tdlab.values.traces import lifetime
 
+ENDLESS = 2**60  # More steps than any episode has. A `Learner`'s may outlast the time limit.
+
 
 class LambdaReturnRule(Rule):
     """When the episode ends, for t = 0, ..., T − 1: w ← w + α [Gₜ^λ − v(Sₜ)] ∇v(Sₜ).
@@ -71,8 +73,7 @@ class Outlook(Component):
 
     def __init__(self, task: Task, V: ValueFunction, lam: float) -> None:
         self.V, self.decay = V, task.gamma * lam
-        # Values further ahead are negligible.
-        self.horizon = 1 + int(min(lifetime(self.decay), task.problem.time_limit or 0))
+        self.horizon = 1 + int(min(lifetime(self.decay), ENDLESS))  # Values further ahead are negligible.
 
     def values(self, S: Integers, t: int, T: int) -> float:
         """v(Sₜ₊₁) + γλ v(Sₜ₊₂) + ..., for the states before time T. Ask for t = 0, 1, ... in turn."""
