@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from scripted import Script
 
 import tdlab
@@ -46,6 +47,23 @@ def test_the_model_keeps_the_latest_outcomes(memory, expected):
         script.begin(0)
         script.step(reward, 1, terminated=True)
     assert script.rule.Q.w[0, 0] == expected
+
+
+def test_dyna_draws_a_state_evenly_then_one_of_its_actions_then_one_of_their_outcomes():
+    script = Script(DynaQ(planning_steps=300, memory=4), states=5, actions=3)
+    for state, action in [(3, 2), (1, 0), (3, 2), (1, 1), (3, 2), (1, 2), (4, 0), (4, 1), (4, 1)]:
+        script.begin(state, mask=np.arange(3) == action)
+        script.step(0, 0, terminated=True)
+    with np.errstate(over="ignore"):
+        drawn = np.concatenate([script.rule.experience.draw().copy() for _ in range(20)])
+    states, actions, slots = drawn.T
+    assert (slots // 4 == states * 3 + actions).all()
+    shares = np.zeros((5, 3, 4))
+    shares[1, :, 0] = shares[3, 2, :3] = 1 / 9
+    shares[4, 0, 0], shares[4, 1, :2] = 1 / 6, 1 / 12
+    counts, shares = np.bincount(slots, minlength=60), shares.ravel()
+    assert not counts[shares == 0].any()
+    assert stats.chisquare(counts[shares > 0], len(drawn) * shares[shares > 0]).pvalue > 1e-3
 
 
 def test_dyna_q_plus_pays_a_bonus_for_an_untried_action():
