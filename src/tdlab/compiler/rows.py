@@ -282,3 +282,22 @@ def sum_rows(table: np.ndarray, rows: Integers, out: np.ndarray) -> None:
     for k in range(whole, len(rows)):
         for column in range(len(out)):
             out[column] += table[rows[k], column]
+
+
+@inline
+def _sum_of_four_weights(source: Any, rows: Integers, k: int, column: int) -> float:
+    first = source.weight(rows[k], column) + source.weight(rows[k + 1], column)
+    return first + (source.weight(rows[k + 2], column) + source.weight(rows[k + 3], column))
+
+
+@inline
+def sum_weights(source: Any, rows: Integers, column: int, width: int) -> float:
+    """One column of `sum_rows`, rounded alike, for a table that is read through `source.weight(row, column)`."""
+    whole, total = len(rows) & -SHORT if width <= SHORT else 0, 0.0
+    for k in range(0, whole, SHORT):
+        total += _sum_of_four_weights(source, rows, k, column) + _sum_of_four_weights(
+            source, rows, k + 4, column
+        )
+    for k in range(whole, len(rows)):
+        total += source.weight(rows[k], column)
+    return total

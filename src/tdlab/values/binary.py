@@ -4,7 +4,7 @@ import numpy as np
 
 from tdlab.compiler.component import Floats, Integers, filled, fixed
 from tdlab.compiler.formulas import plus_scaled
-from tdlab.compiler.rows import sum_rows
+from tdlab.compiler.rows import sum_rows, sum_weights
 from tdlab.task import Task
 from tdlab.values.function import Encoder, ValueFunction
 
@@ -37,10 +37,10 @@ class BinaryLinear(ValueFunction):
         return self.sums
 
     def value(self, S: int, A: int) -> float:
-        total = 0.0
-        for i in self.encoder.active(S):
-            total += self.w[i, A]
-        return total
+        return sum_weights(self, self.encoder.active(S), A, len(self.sums))
+
+    def weight(self, i: int, A: int) -> float:
+        return self.w[i, A]
 
     def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:
         for i in self.encoder.active(S):

@@ -89,6 +89,7 @@ class ValueFunction(Component):
         raise NotImplementedError
 
     def value(self, S: int, A: int) -> float:
+        """Equal to `values(S)[A]` to the last bit. Else an error of 0 would move a weight, and break a tie for good."""
         return self.values(S)[A]
 
     def add_gradient(self, into: Floats, S: int, A: int, scale: float) -> None:

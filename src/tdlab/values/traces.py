@@ -8,6 +8,7 @@ import numpy as np
 from tdlab.compiler.component import Floats, filled, fixed
 from tdlab.compiler.formulas import plus_scaled, times
 from tdlab.compiler.functions import outline
+from tdlab.compiler.rows import sum_weights
 from tdlab.task import Task, Watcher
 from tdlab.values.binary import BinaryLinear
 from tdlab.values.function import ValueFunction
@@ -205,11 +206,11 @@ class SparseTraced(Traced):
         return self.function.values(S)
 
     def value(self, S: int, A: int) -> float:
-        total = 0.0
-        for i in self.function.encoder.active(S):
-            slot = self.slot_of[i]
-            total += self.function.w[i, A] + self.u[slot, A] * (self.moved - self.applied[slot])
-        return total
+        return sum_weights(self, self.function.encoder.active(S), A, self.u.shape[1])
+
+    def weight(self, i: int, A: int) -> float:
+        slot = self.slot_of[i]
+        return self.function.w[i, A] + self.u[slot, A] * (self.moved - self.applied[slot])
 
     def catch_up(self, i: int, slot: int, moved: float) -> None:
         owed = moved - self.applied[slot]
