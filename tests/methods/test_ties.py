@@ -5,7 +5,7 @@ import pytest
 from scripted import Script
 
 import tdlab
-from tdlab import QLearning, Sarsa, TileCoding
+from tdlab import ExpectedSarsa, PrioritizedSweeping, QLearning, Sarsa, TileCoding, TreeBackup
 
 AGENTS = [Sarsa(), Sarsa(lam=0.9), QLearning(), QLearning(lam=0.9, trace="accumulating")]
 
@@ -28,3 +28,18 @@ def test_a_greedy_agent_walks_at_random_until_its_first_reward():
     agent = Sarsa(features=TileCoding(tilings=16), lam=0.9, alpha=0.5, initial=0.1, epsilon=0)
     lengths = tdlab.train(corridor, agent, episodes=1, runs=1000, max_episode_steps=2000).lengths
     assert lengths.mean() == pytest.approx(8 * 9, rel=0.1)  # n (n + 1) steps, from the wall to n
+
+
+@pytest.mark.parametrize("actions", [3, 4, 7])
+@pytest.mark.parametrize(
+    "agent",
+    [TreeBackup(), ExpectedSarsa(epsilon=0.2), ExpectedSarsa(epsilon=0.7), PrioritizedSweeping(memory=8)],
+    ids=str,
+)
+def test_the_mean_of_equal_values_is_that_value(agent, actions):
+    for initial in [0.1, 0.3, 1, 3]:
+        script = Script(agent.replace(alpha=1, initial=initial), states=2, actions=actions)
+        script.begin(0)
+        for t in range(1, 40):
+            script.step(0, t % 2)
+        assert (script.rule.Q.w == initial).all()

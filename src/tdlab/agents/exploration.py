@@ -80,10 +80,11 @@ class EpsilonGreedy(Behaviour):
         return self.pi
 
     def expected(self, observation: Any, S: int, values: Floats, mask: Mask) -> float:
-        epsilon, total = self.epsilon.at(S, 0), 0.0
+        # The best value, less what exploring costs. Equal values then give exactly theirs, and ties stay ties.
+        best, shortfall = maximum(values, mask), 0.0
         for a in range(len(self.pi)):
-            total += values[a] if mask[a] else 0.0
-        return (1 - epsilon) * maximum(values, mask) + epsilon / count_allowed(mask) * total
+            shortfall += best - values[a] if mask[a] else 0.0
+        return best - self.epsilon.at(S, 0) / count_allowed(mask) * shortfall
 
 
 @costly_row_formula

@@ -113,12 +113,13 @@ class Model(Component):
         return pair if self.memory == 1 else pair * self.memory + self.random.below(self.kept(pair))
 
     def expected_target(self, pair: int) -> float:
+        """The mean target, by way of the first: equal ones then give exactly theirs, and ties stay ties."""
+        first, excess = self.target(pair * self.memory), 0.0
         if self.memory == 1:
-            return self.target(pair)
-        total = 0.0
-        for k in range(self.kept(pair)):
-            total += self.target(pair * self.memory + k)
-        return total / self.kept(pair)
+            return first
+        for k in range(1, self.kept(pair)):
+            excess += self.target(pair * self.memory + k) - first
+        return first + excess / self.kept(pair)
 
 
 class Experience(Component):

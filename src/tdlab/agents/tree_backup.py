@@ -59,21 +59,23 @@ class TreeBackupRule(Rule):
         return 0 if terminated or truncated else self.act(S_next, mask)
 
     def tree_return(self, tau: int, rest: float) -> float:
-        """The book's recursion, summed from the top so that it can stop at an action that π never takes."""
+        """The book's recursion, as a sum from the top that can stop at an action that π never takes.
+
+        Each level puts R + γ max Q(S′, ·) in place of the Q(S, A) that the level above took for it. So where
+        the two agree, nothing is rounded, and ties stay ties.
+        """
         window = self.window
-        G, weight = window.R[window.at(tau)], self.gamma
+        G, weight, R, Q = 0.0, 1.0, window.R[window.at(tau)], 0.0
         for k in range(tau + 1, window.t):
             i = window.at(k)
             values, mask = self.Q.values(window.S[i]), sized_like(self.masks[i], self.policy.pi)
             best, ties = maximum(values, mask), count_best(values, mask)
+            G += weight * (R + self.gamma * best - Q)
             if values[window.A[i]] < best:
-                return G + weight * best
-            if ties > 1:  # π(Aₖ | Sₖ) is 1 / ties, and the others are leaves.
-                G += weight * (1 - 1 / ties) * best
-                weight /= ties
-            G += weight * window.R[i]
-            weight *= self.gamma
-        return G + weight * rest
+                return G
+            weight *= self.gamma / ties if ties > 1 else self.gamma  # γ π(Aₖ | Sₖ)
+            R, Q = window.R[i], best
+        return G + weight * (R + self.gamma * rest - Q)
 
     def act(self, S: int, mask: Mask) -> int:
         copy_member(self.masks, self.window.at(self.window.t), mask)
