@@ -128,7 +128,7 @@ class ActorCriticRule(Rule):
         delta = target - old
         self.average_reward += self.beta * delta
         score = self.pi.score(self.A)
-        times(score, score, self.gamma_t)
+        times(score, score, self.gamma_t)  # score ← I score
         V.decay(self.gamma * self.lam)
         V.accumulate(S, 0, 1.0)  # z ← γλ z + ∇v(S)
         h.decay(self.gamma * self.lam)

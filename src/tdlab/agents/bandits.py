@@ -106,7 +106,7 @@ class UCBRule(Rule):
     def begin(self, S: int, mask: Mask) -> int:
         Q, scale, spreads = self.Q.values(S), self.c * math.sqrt(self.ln_t[S]) + TINY, self.spreads[S]
         for a in range(len(self.bounds)):
-            self.bounds[a] = Q[a] + scale * spreads[a]
+            self.bounds[a] = Q[a] + scale * spreads[a]  # Q(a) + c √(ln t / N(a))
         self.S, self.A = S, draw_best(self.bounds, mask, self.random.below(2**32), False)
         return self.A
 

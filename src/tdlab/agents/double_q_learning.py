@@ -56,7 +56,7 @@ class DoubleQLearningRule(Rule):
         target = R
         if not terminated:
             values = Q.values(S_next)
-            best = draw_best(values, mask, bits >> 1, False)
+            best = draw_best(values, mask, bits >> 1, False)  # argmax Q(S′, ·)
             target += self.gamma * other.value(S_next, best)
         Q.learn(S, A, target, alpha.visit(S, A))
         return 0 if terminated or truncated else self.act(S_next, mask)

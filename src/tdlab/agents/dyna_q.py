@@ -52,8 +52,9 @@ class DynaQRule(Rule):
     def step(self, R: float, observation: int, mask: Mask, terminated: bool, truncated: bool) -> int:
         Q, model, state, A = self.Q, self.model, self.state, self.A
         target = R if terminated else R + self.gamma * maximum(Q.values(Q.encode(observation)), mask)
-        self.learn(state, A, target)
+        self.learn(state, A, target)  # Q(S, A) ← Q(S, A) + α [R + γ max Q(S′, ·) − Q(S, A)]
 
+        # Model(S, A) ← R, S′
         if model.counts[model.pair(state, A)] == 0:
             self.experience.add(state, A)
         model.store(model.pair(state, A), R, END if terminated else observation, mask)
@@ -71,6 +72,7 @@ class DynaQRule(Rule):
         self.Q.learn(S, A, target, self.alpha.visit(S, A))
 
     def bonus(self, state: int, A: int) -> float:
+        """κ √τ, where τ steps have passed since A was last tried in this state."""
         return self.kappa * math.sqrt(self.clock.steps - self.last_tried[state, A]) if self.kappa > 0 else 0.0
 
     def imagine_staying(self, state: int, mask: Mask) -> None:

@@ -65,7 +65,7 @@ class LambdaReturnRule(Rule):
                 G += gamma * (1 - lam) * self.later.values(self.S, t, T)
             if not terminated and T - 1 - t < self.later.horizon:
                 G += gamma * (gamma * lam) ** (T - 1 - t) * V.value(self.S[T], 0)
-            self.later.learn(S, G, self.alpha.visit(S, 0))
+            self.later.learn(S, G, self.alpha.visit(S, 0))  # w ← w + α [G − v(S)] ∇v(S)
 
 
 class Outlook(Component):

@@ -130,7 +130,7 @@ class Experience(Component):
         states = len(task.problem.observations)
         # A row for each state in the order of their coming: the state, how many actions it has, and those.
         self.rows, self.count = fixed(np.zeros((states, 2 + task.action_count), np.int32)), 0
-        self.row_after = np.zeros(states, np.int32)  # 0 for a state that has none.
+        self.row_after = np.zeros(states, np.int32)  # 1 + the row of each state, or 0 if it has none.
         self.drawn = fixed(np.zeros((draws, 3), np.int64))
 
     def has_state(self, state: int) -> bool:
@@ -158,7 +158,7 @@ class Experience(Component):
             row = self.rows[drawn[k, 0]]
             state, A = row[0], row[2 + self.random.below(row[1])]
             drawn[k, 0], drawn[k, 1], drawn[k, 2] = state, A, model.sampled_slot(model.pair(state, A))
-        if is_large:
+        if is_large:  # The rest only fetches what the updates will read.
             for k in range(len(drawn)):
                 prefetch(model.successors, drawn[k, 2])
                 prefetch(model.rewards, drawn[k, 2])

@@ -64,7 +64,7 @@ class SoftmaxDistribution(Distribution):
         return self.random.choice(self.odds, self.total)
 
     def score(self, A: int) -> Floats:
-        _softmax_score(self.scores, A, self.odds, self.total)
+        _softmax_score(self.scores, A, self.odds, self.total)  # 1(a = A) − π(a)
         return self.scores
 
 
