@@ -3,9 +3,12 @@
 x(s, a) is x(s) in the block of action a. Only the weights that some row activates are unknowns.
 """
 
+import functools
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
+from scipy.linalg import lapack, lu_solve
 from scipy.sparse.linalg import gcrotmk, splu
 
 from tdlab.offline.features import Matrix
@@ -21,10 +24,11 @@ _ENTRIES = 2**24  # Of the next states' features that are held at once.
 class Equations:
     """`X` has x(s) for each state of the log, and `ridge` an entry for each feature.
 
+    A `faint` ridge is only to settle the weights that the data leaves open.
     Until `follow` is called, no action a' is taken.
     """
 
-    def __init__(self, log: Log, gamma: float, X: Matrix, ridge: Floats) -> None:
+    def __init__(self, log: Log, gamma: float, X: Matrix, ridge: Floats, faint: bool) -> None:
         self.log, self.gamma = log, gamma
         # support[i, a]: whether feature i is active in any row that takes action a.
         self.support = abs(X).T @ (log.counts * 1.0) > 0
@@ -40,6 +44,8 @@ class Equations:
         # The weights that the data leaves open stay where all values are typical of the log. At zero, the
         # edge of the data would pass for the end of an episode.
         self.prior = log.typical_value(gamma) * _unit_weight(X)
+        if faint and gamma == 1 and (X != 0).sum(axis=1).max() == 1:
+            self.prior = 0.0  # A table leaves open only the loops that pay nothing.
         self.prior_values = self.prior * X.sum(axis=1)
 
         S, A = log.shape
@@ -54,6 +60,10 @@ class Equations:
             squares.append(_products(x, sparse.diags_array(counts[states] * 1.0) @ x))
         ridges = sparse.diags_array(np.tile(ridge[used], A)[self.unknowns])
         self.matrix = self._trimmed(sparse.block_diag(squares)) + ridges
+        # Even a faint ridge would carry one huge penalty into every value, by way of the prior. Undiscounted it
+        # has to stay, as the slight discount that makes arriving better than waiting for ever.
+        self._unwanted = ridges.diagonal() * (gamma < 1)
+        self._refinements = 2 if faint else 0
         self._diagonal = self.matrix.diagonal()
         self._guess = np.zeros(len(self.unknowns)) if len(self.unknowns) > ALWAYS_FACTORED else None
 
@@ -91,23 +101,44 @@ class Equations:
 
     def _solved(self, b: Floats) -> Floats:
         """Factors of a large system fill in, unless its states have few neighbours. Then Krylov steps stall instead."""
-        A = self.matrix
-        if self._guess is not None:
-            scaling = sparse.diags_array(1 / self._diagonal)
-            with plain_blas():
-                w, stalled = gcrotmk(A, b, self._guess, rtol=1e-8, m=40, maxiter=60, M=scaling)
-            self._guess = None if stalled else w
-            if not stalled:
-                return w
-        try:
-            if A.nnz > 0.25 * len(b) ** 2:
-                w = np.linalg.solve(A.toarray(), b)
-            else:
-                w = splu(A.tocsc(), diag_pivot_thresh=0.01).solve(b)
-        except (np.linalg.LinAlgError, RuntimeError):
-            w = np.full(len(b), np.nan)
+        w = None if self._guess is None else self._by_krylov(b)
+        if w is None:
+            self._guess, w = None, self._by_factors(b)
         if not np.isfinite(w).all():
             raise ValueError("the least-squares equations have no solution: raise ridge, or lower gamma")
+        return w
+
+    def _residual(self, b: Floats, w: Floats) -> Floats:
+        return b - self.matrix @ w + self._unwanted * w
+
+    def _by_krylov(self, b: Floats) -> Floats | None:
+        """None if the steps stall."""
+        scaling = sparse.diags_array(1 / self._diagonal)
+        solve = functools.partial(gcrotmk, self.matrix, m=40, maxiter=60, M=scaling)
+        with plain_blas():
+            w, stalled = solve(b, self._guess, rtol=1e-8)
+            self._guess = w
+            for _ in range(self._refinements):
+                if not stalled:
+                    change, stalled = solve(self._residual(b, w), rtol=1e-4, atol=1e-14 * np.linalg.norm(b))
+                    w = w + change
+        return None if stalled else w
+
+    def _by_factors(self, b: Floats) -> Floats:
+        """Not finite if the matrix is singular."""
+        if self.matrix.nnz > 0.25 * len(b) ** 2:
+            with plain_blas(len(b) < 1000):
+                factors, pivots, _ = lapack.dgetrf(self.matrix.toarray())
+            solve = functools.partial(lu_solve, (factors, pivots), check_finite=False)
+        else:
+            try:
+                solve = splu(self.matrix.tocsc(), diag_pivot_thresh=0.01).solve
+            except RuntimeError:
+                return np.full(len(b), np.nan)
+        w = solve(b)
+        with np.errstate(invalid="ignore"):
+            for _ in range(self._refinements):
+                w += solve(self._residual(b, w))
         return w
 
 

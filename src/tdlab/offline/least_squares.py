@@ -24,6 +24,8 @@ RIDGE = 1e-6
 # At the edge of the data, overlapping local features outnumber the rows. Unless each weight is held back as if by a
 # row of its own, the values there are far beyond any return, and spread inwards.
 LOCAL_RIDGE = 1.0
+# The share of the largest value below which a gain is none. Any more, and large values hide real gains.
+ROUNDING = 1e-12
 MAX_IMPROVEMENTS = 100
 PATIENCE = 10  # Improvements without a steadier policy, after which LSPI gives up.
 
@@ -44,7 +46,8 @@ def lstd(
     reached = system.reached
     if policy is None:
         # State values are the action values of a log in which every row takes the same action.
-        states = Equations(replace(log, a=np.zeros_like(log.a), actions=Finite([0])), gamma, X, system.ridges)
+        alike = replace(log, a=np.zeros_like(log.a), actions=Finite([0]))
+        states = Equations(alike, gamma, X, system.ridges, system.faint)
         notes = system.dead_end_note(~reached, worth)
         states.follow(reached[:, None].astype(np.float64))
         w = states.solve(worth)[:, 0]
@@ -83,7 +86,7 @@ def lspi(
             q = system.X @ weights
             greedy = _greedy(q, covered)
             gains, table = np.einsum("sa,sa->s", greedy - table, q), greedy
-            unsettled = log.arrivals[gains > 1e-6 * abs(q).max()].sum()
+            unsettled = log.arrivals[gains > ROUNDING * abs(q).max()].sum()
             if not unsettled:
                 return system.answer("lspi", weights, greedy, notes)
             # With features the policies may cycle, so keep the one that was nearest to greedy in its own values.
@@ -119,12 +122,13 @@ class _System:
 
     def __init__(self, log: Log, gamma: float, features: Any, ridge: float | None, merge: bool) -> None:
         self.log, self.X, self.encode = encode_log(log, features, merge)
+        is_local = self.encode is not None and isinstance(self.encode.features, TileCoding | RadialBasis)
+        self.faint = ridge is None and not is_local
         if ridge is None:
-            is_local = self.encode is not None and isinstance(self.encode.features, TileCoding | RadialBasis)
             ridge = LOCAL_RIDGE if is_local else RIDGE
         self.gamma, self.ridge = gamma, ridge
         self.ridges = ridge * sizes(features, self.X) ** 2  # So that the units of a feature do not matter.
-        self.equations = Equations(self.log, gamma, self.X, self.ridges)
+        self.equations = Equations(self.log, gamma, self.X, self.ridges, self.faint)
         self.shared = _shared(self.X, self.equations.support)
         # Where every feature is 0, so is the value. The data speaks for that if it has such states too.
         blank = (self.X != 0).sum(axis=1) == 0
