@@ -73,3 +73,11 @@ def test_walls_do_not_make_a_map_episodic():
 def test_bad_maps(text, message):
     with pytest.raises(ValueError, match=message):
         read_map(text)
+
+
+@pytest.mark.parametrize(
+    "settings", ["gamma 0.5\nStep −2", "gamma,0.5,,\nstep;-2;;", "discount\t0,5\nliving -2"]
+)
+def test_a_setting_without_its_colon_is_no_title(settings):
+    model = read_map(f"{settings}\n{CLEAN}")
+    assert (model.gamma, model.rewards[0, 0]) == (0.5, -2)

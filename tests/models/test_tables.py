@@ -57,6 +57,8 @@ def saved(tmp_path):
         CLEAN.replace("worn,sell", "\ufeff" + CLEAN.split()[0] + "\n#padded,,,,,\n#bare\nworn,sell"),
         CLEAN.replace(",run", ', "run"').replace("-1200.5", ' "-1,200.5"'),
         CLEAN.replace("\n", ',5" pipe\n'),
+        CLEAN.replace("reward", '"Reward\n(€)"').replace("terminated", '"Done\r\n(yes or no)"'),
+        '"A title whose quotation never ends\n' + CLEAN,
         "".join(f',{line},"a\nnote"\n' if i else f",{line},note\n" for i, line in enumerate(CLEAN.split())),
     ],
 )
@@ -88,6 +90,10 @@ def test_ways_to_save_one_model(text, saved):
         ("10,false\nnew,run", '10,"false\nnew,"run"', "line 2.*quotation"),
         ("terminated", "terminted", "looks like 'terminated'"),
         ("terminated", "Reward", "both give the reward"),
+        ("state,a", "Discount rate: 0.9\nstate,a", "line 1.*gamma: 0.9"),
+        ("state,a", "A press (gamma = 0.9)\nstate,a", "line 1.*gamma: 0.9"),
+        ("state,a", ",gamma,0.9\ngamma: 0.5\nstate,a", "line 2: gamma is set twice"),
+        ("terminated\nnew,run,new,0.75", '"termi\nnated"\nnew,run,new,x', "line 3: the probability"),
         ("reward", "cost", "no column 'reward'"),
         ("-1200.5", "1\0", "NUL"),
         (CLEAN, "", "no header"),
@@ -222,3 +228,8 @@ def test_a_failed_write_leaves_the_old_file(saved):
     with pytest.raises(ValueError):
         write_csv(path, {"a": [1, 2], "b": [1]})
     assert (path.read_bytes(), list(path.parent.iterdir())) == (b"old", [path])
+
+
+def test_no_separator_of_a_spreadsheet_cuts_a_formula_out_of_a_text(tmp_path):
+    write_csv(tmp_path / "out.csv", {"x;=1": ["a;=1", "b\t=2"]})
+    assert (tmp_path / "out.csv").read_text("utf-8-sig") == '"x;=1"\n"a;=1"\n"b\t=2"\n'

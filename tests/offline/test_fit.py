@@ -5,6 +5,7 @@ import json
 import gymnasium
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pytest import approx
 from scipy import sparse
@@ -351,3 +352,100 @@ def test_a_policy_fitted_to_random_play_solves_the_real_lake():
         rows.append((state, action, reward, after, terminated))
         state = env.reset()[0] if terminated or truncated else after
     assert evaluate(env, fit(rows).policy).v(0) == approx(0.99**5)
+
+
+def random_log(states=12, rows=600):
+    rng = np.random.default_rng(0)
+    s, a = rng.integers(states, size=rows), rng.integers(3, size=rows)
+    after = rng.integers(states, size=(states, 3, 2))[s, a, rng.integers(2, size=rows)]
+    return {"state": s, "action": a, "reward": rng.normal(size=(states, 3))[s, a], "next_state": after}
+
+
+@pytest.mark.parametrize("always_factored", [0, 10**6])
+def test_large_rewards_neither_bias_least_squares_nor_stop_it_early(always_factored, monkeypatch):
+    monkeypatch.setattr(equations, "ALWAYS_FACTORED", always_factored)
+    log = random_log()
+    shifted = fit(log | {"reward": log["reward"] + 1e4}, "lspi")
+    assert shifted.v_table - 1e6 == approx(fit(log).v_table, abs=1e-5)
+    log["reward"][log["action"] == 2] = -1e7
+    for features in (None, np.tril(np.ones((12, 12)))):
+        assert fit(log, "lspi", features=features).v_table == approx(fit(log).v_table, abs=1e-3)
+        rule = fit(log, "lstd", policy=[0] * 12, features=features)
+        assert rule.v_table == approx(fit(log, "td", policy=[0] * 12).v_table, abs=1e-3)
+
+
+@pytest.mark.parametrize("ridge", [None, 3.0])
+def test_lstd_solves_the_books_equations(ridge):
+    log, X = random_log(), np.random.default_rng(1).random((12, 4))
+    x, after, sums = X[log["state"]], X[log["next_state"]], X.sum(axis=1)
+    pull = (ridge or 0) * X.max(axis=0) ** 2
+    prior = log["reward"].mean() / 0.1 * sums.sum() / (sums @ sums)
+    w = np.linalg.solve(x.T @ (x - 0.9 * after) + np.diag(pull), x.T @ log["reward"] + pull * prior)
+    assert fit(log, "lstd", gamma=0.9, features=X, ridge=ridge).v_table == approx(X @ w, abs=1e-10)
+
+
+def test_undiscounted_waiting_is_worth_nothing():
+    rows = [("a", "wait", 0, "a", False), ("a", "go", 1, "end", True), ("b", "go", 9, "end", True)]
+    waiting = fit(rows, "lstd", gamma=1, policy={"a": "wait", "b": "go"})
+    best = fit(rows, "lspi", gamma=1)
+    assert (waiting.v("a"), best.v("a"), best.policy("a")) == (0, approx(1, abs=1e-5), "go")
+
+
+@pytest.mark.parametrize(("first", "second"), [('"(0,1)"', '"(0,10)"'), ("1/2", "2/4"), ("'0.5", "'0.50")])
+def test_labels_that_could_be_read_as_fractions_are_finite_states(first, second, tmp_path):
+    (tmp_path / "log.csv").write_text(f"{','.join(NAMES)}\n{first},a,1,{second},no\n{second},a,4,,yes")
+    assert fit(tmp_path / "log.csv", "lstd", gamma=0.5).v_table == approx([3, 4])
+
+
+def test_ways_to_give_continuous_states(tmp_path):
+    (tmp_path / "log.csv").write_text(f'{",".join(NAMES)}\n"1,200.5",a,1,3.5,no\n3.5,a,4,,yes')
+    plain = fit([(1200.5, "a", 1, 3.5, False), (3.5, "a", 4, None, True)], "lstd")
+    arrays = [(np.array([1200.5]), "a", 1, np.array([3.5]), False), (np.array([3.5]), "a", 4, None, True)]
+    for data in (tmp_path / "log.csv", arrays):
+        assert fit(data, "lstd").v(1200.0) == plain.v(1200.0)
+
+
+@pytest.mark.parametrize("end", [None, "end"])
+def test_tuples_may_lead_to_an_end_that_is_no_tuple(end):
+    result = fit([((0, 1), "a", 1, (0, 2), False), ((0, 2), "a", 4, end, True)], gamma=0.5)
+    assert (result.v((0, 1)), result.v((0, 2))) == approx((3, 4))
+
+
+def test_a_named_index_and_an_arrow_table_give_their_columns():
+    frame = pd.DataFrame(COSTS, columns=NAMES)
+    for data in (frame.set_index(["terminated", "state"]), pa.table(frame)):
+        assert fit(data, gamma=1).v_table == approx([-2, -1, 0])
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        ({"reward": np.ma.array([1, -999], mask=[0, 1])}, "row 1.*reward is empty"),
+        ({"reward": pd.to_timedelta([1, 2], "s")}, "real numbers"),
+        ({"reward": np.array([1j, 2])}, "real numbers"),
+        ({"next_state": pd.Series([2**60 + 1, None])}, "Int64"),
+    ],
+)
+def test_columns_that_numpy_would_change_are_refused(column, message):
+    log = dict(zip(NAMES, ([0, 0], [0, 0], [1, 1], [0, 0], [False, True]), strict=True))
+    with pytest.raises(ValueError, match=message):
+        fit(log | column)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["Worn", "worn"], [False, True], [10**15, 10**18 + 1], [1.5, np.inf], [True, "True"], ["", "NA"]],
+)
+def test_a_policy_comes_back_from_its_file(labels, tmp_path):
+    rows = [(label, label, reward, label, True) for reward, label in enumerate(labels)]
+    fit(rows).to_csv(tmp_path / "policy.csv")
+    if labels == [True, "True"]:  # A cell cannot tell these apart, and neither may stand in for the other.
+        with pytest.raises(ValueError, match="policy"):
+            fit(rows, "td", policy=tmp_path / "policy.csv")
+    else:
+        assert fit(rows, "td", policy=tmp_path / "policy.csv").v_table == approx([0, 1])
+
+
+def test_a_short_row_that_terminates_is_no_comment(tmp_path):
+    (tmp_path / "log.csv").write_text("state,action,reward,terminated,next_state\n#1,a,4,yes\nb,a,1,yes")
+    assert fit(tmp_path / "log.csv").v_table == approx([4, 1])

@@ -10,6 +10,7 @@ from tdlab.offline.log import Log
 from tdlab.policy import Policy, policy_table, read_policy_file
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite, as_label
+from tdlab.tables.labels import with_own_labels
 
 
 def target_table(policy: Any, log: Log, also: NDArray[np.bool_] | None = None) -> NDArray[np.float64]:
@@ -19,7 +20,8 @@ def target_table(policy: Any, log: Log, also: NDArray[np.bool_] | None = None) -
         return target_at(policy, log.points, log.actions)
     needed = log.visited if also is None else log.visited | also
     labels = [log.states.labels[s] for s in np.flatnonzero(needed).tolist()]
-    policy = read_policy_file(policy)
+    if (read := read_policy_file(policy)) is not policy:
+        policy = with_own_labels(read, labels, log.actions.labels)
     if isinstance(policy, Policy):
         policy = _by_label(policy)
     elif isinstance(policy, Mapping):  # It may know of more states than the log does.

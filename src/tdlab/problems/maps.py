@@ -22,6 +22,9 @@ KINDS = {"floor": ".F_·", "wall": "#W█■", "start": "S", "goal": "G", "pit":
 SETTINGS = ("gamma", "slip", "step", "bump", "goal", "pit", "cliff")
 _SYNONYMS = {"γ": "gamma", "discount": "gamma", "noise": "slip", "living": "step", "hole": "pit"}
 _ASSIGNMENT = re.compile(r"\s*([^\W\d][\w ]*?|\S)\s*[:=]\s*(\S.*?)(?:\s+(?:#|//).*)?\s*")
+_BARE_SETTING = re.compile(  # Without its colon, it would pass for a title.
+    rf"[\s,;]*({'|'.join([*SETTINGS, *_SYNONYMS])})[\s,;]+([-+−]?[\d.][\d.,/]*?%?)[\s,;]*", re.I
+)
 _WORDS = re.compile(r"[^\W\d_]{2} [^\W\d_]{2}")
 _REWARD = re.compile(r"[-+−]\d+(?:\.\d+)?")
 _CELL = re.compile(rf"{_REWARD.pattern}|\S")
@@ -91,7 +94,8 @@ def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip
     name, text = _text(source)
     legend, lines = _Legend(), {}
     for number, line in enumerate(text.splitlines(), 1):
-        if not line.lstrip().startswith(("# ", "//")) and (found := _ASSIGNMENT.fullmatch(line)):
+        found = _ASSIGNMENT.fullmatch(line) or _BARE_SETTING.fullmatch(line)
+        if found and not line.lstrip().startswith(("# ", "//")):
             legend.learn(found[1], found[2], f"{name}, line {number}")
         elif line.strip(" \xa0[]\x1a"):
             lines[number] = line.replace("\xa0", " ")

@@ -23,8 +23,9 @@ from tdlab.tables.table import Indices, Table
 COLUMNS = Columns(("state", "action", "next_state", "probability", "reward"), ("terminated",))
 GAMMA = 0.99
 _SETTING = re.compile(
-    r'[#"\s]*(gamma|γ|discount(?: factor)?|start(?: state)?)"?[ ]*[:=,;\t][:=,;\s]*(.*)', re.I
+    r'[#",;|\s]*(gamma|γ|discount(?: factor)?|start(?: state)?)"?[ ]*[:=,;|\t][:=,;|\s]*(.*)', re.I
 )
+_GAMMA_IN_PROSE = re.compile(r"\b(gamm?a|γ|discount)\b\D{0,20}0?[.,]\d", re.I)
 
 
 def read_model(path: str | os.PathLike[str], *, gamma: float | None = None, start: Any = None) -> MDP:
@@ -55,7 +56,8 @@ def read_model(path: str | os.PathLike[str], *, gamma: float | None = None, star
         )
 
     stated = _settings(table)
-    gamma = stated.get("gamma", GAMMA) if gamma is None else gamma
+    if gamma is None:
+        gamma = stated["gamma"] if "gamma" in stated else _default_gamma(table)
     start = stated.get("start") if start is None else start
     return MDP.from_outcomes(
         s,
@@ -82,12 +84,25 @@ def checked_next_states(table: Table, s: Indices, s_next: Indices, ends: NDArray
     return np.where(missing, s, s_next) if missing.any() else s_next
 
 
+def _default_gamma(table: TextTable) -> float:
+    for line, text in enumerate(table.above, 1):
+        if _GAMMA_IN_PROSE.search(text):
+            raise ValueError(
+                f"{table.name}, line {line}: {text.strip()!r:.60} seems to give the discount: "
+                "put it on a line of its own, such as 'gamma: 0.9'"
+            )
+    return GAMMA
+
+
 def _settings(table: TextTable) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     for line, text in enumerate(table.above, 1):
         if found := _SETTING.match(text):
             value = found[2].strip().rstrip(table.delimiter).strip().strip('"')
-            if found[1].lower().startswith("start"):
+            name = "start" if found[1].lower().startswith("start") else "gamma"
+            if name in settings:
+                raise ValueError(f"{table.name}, line {line}: {name} is set twice")
+            if name == "start":
                 settings["start"] = from_cell(value)
             else:
                 settings["gamma"] = parse_number(value, decimal_mark([value]) or ".")

@@ -22,8 +22,18 @@ class ArrayTable(Table):
         named = _named(data, columns)
         header = list(named)
         self.columns = {}
-        for wanted, places in columns.locate(header, name).items():
-            parts = [_array(named[header[place]]) for place in places]
+        arrays = {
+            wanted: [_array(named[header[place]]) for place in places]
+            for wanted, places in columns.locate(header, name).items()
+        }
+        together = [wanted for wanted in columns.vectors if len(arrays[wanted]) == 1]
+        for wanted, stacked in zip(
+            together, _stacked_alike([arrays[one][0] for one in together]), strict=True
+        ):
+            arrays[wanted] = [stacked]
+        for wanted, parts in arrays.items():
+            if wanted not in together:
+                parts = list(map(_stacked, parts))
             if parts[0].ndim == 2 and (wanted in columns.vectors or parts[0].shape[1] == 1):
                 parts = list(parts[0].T)
             if not parts or any(part.ndim != 1 for part in parts):
@@ -49,6 +59,8 @@ class ArrayTable(Table):
 
     def _floats(self, column: str, part: int) -> NDArray[np.float64]:
         cells = self.columns[column][part]
+        if cells.dtype.kind in "mMc":  # NumPy would count a time in its own unit, and drop an imaginary part.
+            raise ValueError(f"{self.name}: the {column} must be real numbers, not {cells.dtype}: convert it")
         try:
             return np.asarray(cells, np.float64)
         except (TypeError, ValueError):
@@ -96,7 +108,9 @@ def _named(data: Any, columns: Columns) -> Mapping[Any, Any]:
     if isinstance(data, Mapping):
         return data
     if hasattr(data, "columns"):
-        return {name: data[name] for name in data.columns}
+        levels = filter(None, getattr(getattr(data, "index", None), "names", ()))
+        index = {name: data.index.get_level_values(name) for name in levels}
+        return index | {name: data[name] for name in getattr(data, "column_names", data.columns)}
     if isinstance(data, np.ndarray) and data.dtype.names:
         return {name: data[name] for name in data.dtype.names}
     if not isinstance(data, Sequence | np.ndarray):
@@ -123,22 +137,46 @@ def _array(column: Any) -> Any:
     ):
         return column.array  # pandas numbers its texts without making an object of each.
     if hasattr(column, "isna") and np.asarray(column.isna()).any():  # Gaps in pandas are not all NaN.
+        if column.dtype == np.float64 and (abs(column) > 2**53).any():
+            raise ValueError(
+                f"a gap has made the column {column.name!r} floats, which round integers as large as its own: "
+                "build it with the dtype 'Int64'"
+            )
         return np.asarray(column.to_numpy(dtype=object, na_value=None))
-    array = (
-        np.asarray(column)
-        if hasattr(column, "__array__") or np.isscalar(column)
-        else np.fromiter(column, object)
-    )
-    if (
-        array.dtype == object
-        and array.ndim == 1
-        and len(array)
-        and isinstance(array[0], np.ndarray | list | tuple)
-    ):
-        try:
-            vectors = np.array(array.tolist())
-        except ValueError:
-            return array
-        if vectors.ndim == 2 and vectors.shape[1] > 1 and vectors.dtype.kind in "biuf":
-            return vectors
-    return array
+    if np.ma.is_masked(column):
+        return np.where(column.mask, None, column.data)
+    if hasattr(column, "__array__") or np.isscalar(column):
+        return np.asarray(column)
+    return np.fromiter(column, object)
+
+
+def _stacked_alike(columns: list[Any]) -> list[Any]:
+    """If one column also holds labels such as "end", the vectors of all stay labels, unless they are continuous."""
+    stacked = list(map(_stacked, columns))
+    matrices = [cells for cells in stacked if cells.ndim == 2]
+    is_continuous = any(cells.dtype.kind == "f" and cells.shape[1] > 1 for cells in matrices)
+    return stacked if len(matrices) == len(columns) or is_continuous else columns
+
+
+def _stacked(cells: Any) -> Any:
+    """Vectors of numbers as a matrix, in which None is a row of gaps. Other cells stay as they are."""
+    if not isinstance(cells, np.ndarray) or cells.dtype != object or cells.ndim != 1:
+        return cells
+    first = next((cell for cell in cells if cell is not None), None)
+    if not isinstance(first, np.ndarray | list | tuple):
+        return cells
+    given = [cell for cell in cells if cell is not None]
+    try:
+        vectors = np.array(given)
+    except ValueError:
+        return cells
+    if vectors.ndim != 2 or vectors.dtype.kind not in "biuf":
+        return cells
+    # [0.5] is a point on a line, and (7,) a label.
+    if vectors.shape[1] < 2 and (isinstance(first, tuple) or vectors.dtype.kind != "f"):
+        return cells
+    if len(given) == len(cells):
+        return vectors
+    matrix = np.full((len(cells), vectors.shape[1]), None)
+    matrix[[cell is not None for cell in cells]] = vectors
+    return matrix

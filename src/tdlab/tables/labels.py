@@ -4,7 +4,7 @@ import ast
 import contextlib
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections.abc import Container, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,24 @@ def from_cell(cell: str) -> Hashable:
         except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             pass
     return text or None
+
+
+def with_own_labels(
+    policy: Mapping[Any, Mapping[Any, float]], states: Iterable[Any], actions: Iterable[Any]
+) -> dict[Any, dict[Any, float]]:
+    """A policy from a file, in which labels that a cell holds only as text, such as True or a date, are restored."""
+
+    def by_text(labels: Iterable[Any], found: Container[Any]) -> dict[Any, Any]:
+        own = set(labels)
+        texts = {from_cell(str(to_cell(label))): label for label in own if label not in found}
+        return {text: label for text, label in texts.items() if text not in own}
+
+    state_of = by_text(states, policy)
+    action_of = by_text(actions, {action for choice in policy.values() for action in choice})
+    return {
+        state_of.get(state, state): {action_of.get(action, action): p for action, p in choice.items()}
+        for state, choice in policy.items()
+    }
 
 
 def in_order(labels: list[Any]) -> tuple[list[Any], NDArray[np.int32]]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import itertools
 import os
 from collections.abc import Iterator
 from typing import TextIO
@@ -24,13 +25,16 @@ def read_table(path: str | os.PathLike[str], columns: Columns) -> TextTable:
     """Read the wanted columns. The separator is the one under which a line holds their names."""
     name = str(path)
     with open_text(path) as file, Progress(f"Reading {name}") as progress:
-        above, header, delimiter = _find_header(file, columns, name)
+        lines = _FirstLines(file, name)
+        header, delimiter, span = _find_header(lines, columns)
+        above, below = lines.seen[: span.start], "".join(lines.seen[span.stop :])
         places = columns.locate(header, f"{name}, line {len(above) + 1}")
         # Actions are few, so their column is the quickest to search.
         wanted = places.get("action", []) + [place for found in places.values() for place in found]
-        least_width = 1 + max(place for column in columns.required for place in places[column])
+        # A row that terminates needs no next state.
+        least_width = 1 + max(max(places[column]) for column in columns.required if column != "next_state")
         splitter = Splitter(name, header, delimiter, list(dict.fromkeys(wanted)), least_width)
-        parts = list(splitter.split_all(_blocks(file, len(above) + 2, name, progress)))
+        parts = list(splitter.split_all(_blocks(below, file, span.stop + 1, name, progress)))
     if not parts:
         raise ValueError(f"{name} has no rows below its header")
     cells = {
@@ -40,30 +44,55 @@ def read_table(path: str | os.PathLike[str], columns: Columns) -> TextTable:
     return TextTable(name, cells, [part.lines for part in parts], delimiter, above)
 
 
-def _find_header(file: TextIO, columns: Columns, path: str) -> tuple[list[str], list[str], str]:
-    """The lines above the header, its names and its separator. Failing a whole header, the nearest to one."""
-    seen: list[str] = []
-    best: tuple[int, int, list[str], str] = (0, 0, [], "")
-    while best[0] < len(columns.required) and len(seen) < HEADER_LINES and (line := file.readline(MAX_LINE)):
-        if "\0" in line:
-            raise ValueError(f'{path} is not UTF-8 text: save it as "CSV UTF-8"')
-        for delimiter in DELIMITERS:
+class _FirstLines:
+    """The lines in which the header may stand. They are read when first needed, and kept."""
+
+    def __init__(self, file: TextIO, path: str) -> None:
+        self.file, self.path = file, path
+        self.seen: list[str] = []
+
+    def starting(self, first: int) -> Iterator[str]:
+        for place in range(first, HEADER_LINES):
+            if place == len(self.seen):
+                if not (line := self.file.readline(MAX_LINE)):
+                    return
+                if "\0" in line:
+                    raise ValueError(f'{self.path} is not UTF-8 text: save it as "CSV UTF-8"')
+                self.seen.append(line)
+            yield self.seen[place]
+
+    def row(self, first: int, delimiter: str) -> tuple[list[str], range]:
+        """The cells that start on a line, and the lines that they span: one, if it is misquoted."""
+        for strict in (True, False):
+            lines = itertools.islice(self.starting(first), None if strict else 1)
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
             with contextlib.suppress(csv.Error):
-                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-                if (count := columns.count(names)) > best[0]:
-                    best = (count, len(seen), names, delimiter)
-        seen.append(line)
-    count, place, header, delimiter = best
-    if count < 2:
+                return next(reader), range(first, first + reader.line_num)
+        return [], range(0)
+
+
+def _find_header(lines: _FirstLines, columns: Columns) -> tuple[list[str], str, range]:
+    """The header's names, its separator and the places of its lines. Failing a whole header, the nearest to one."""
+    most, best = 1, None
+    for place, _ in enumerate(lines.starting(0)):
+        for delimiter in DELIMITERS:
+            names, span = lines.row(place, delimiter)
+            if (count := columns.count(names)) > most:
+                most, best = count, (names, delimiter, span)
+        if most == len(columns.required):
+            break
+    if best is None:
         raise ValueError(
-            f"{path} has no header line with names separated by commas, semicolons or tabs. {columns}"
+            f"{lines.path} has no header line with names separated by commas, semicolons or tabs. {columns}"
         )
-    return seen[:place], header, delimiter
+    return best
 
 
-def _blocks(file: TextIO, line: int, path: str, progress: Progress) -> Iterator[Block]:
+def _blocks(ahead: str, file: TextIO, line: int, path: str, progress: Progress) -> Iterator[Block]:
+    """The text `ahead`, which has been read already, and then the rest of the file."""
     size = os.fstat(file.fileno()).st_size
-    while start := file.read(BLOCK):
+    while start := ahead + file.read(BLOCK):
+        ahead = ""
         end = file.readline(MAX_LINE + 1)
         text = (start + end).encode()
         if b"\0" in text:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdlab.tables.distinct import distinct_numbers, distinct_objects
-from tdlab.tables.labels import in_order
+from tdlab.tables.labels import from_cell, in_order
 from tdlab.tables.numbers import parse_number
 
 Indices = NDArray[np.int32]
@@ -103,9 +103,15 @@ class Table:
         return joint, [None if None in label else label for label in tuples]
 
     def has_fractions(self, column: str) -> bool:
-        """Whether a column holds numbers, not all of them whole."""
+        """Whether a column holds numbers, not all of them whole. Here (1,2) and 1/2 are labels."""
         parts = range(self.width(column))
-        firsts = (str(self._cell(column, part, 0)) for part in parts)
-        if any(math.isnan(parse_number(first.replace(",", "."))) for first in firsts):
-            return False
+        for part in parts:
+            first = str(self._cell(column, part, 0))
+            is_pair = "/" in first or isinstance(from_cell(first), tuple)
+            if (
+                is_pair
+                or first.startswith("'")
+                or all(math.isnan(parse_number(first, mark)) for mark in ".,")
+            ):
+                return False
         return any((self._floats(column, part) % 1 > 0).any() for part in parts)

@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -16,9 +17,10 @@ from numpy.typing import NDArray
 from tdlab.atomic import replacing
 from tdlab.tables.arrow import from_numbers, from_texts
 from tdlab.tables.distinct import distinct_objects
-from tdlab.tables.labels import to_cell
+from tdlab.tables.labels import bare_word, to_cell
 
-_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+# A spreadsheet may also split at a semicolon or a tab, and would run what follows.
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 def write_csv(path: str | os.PathLike[str], columns: Mapping[Any, Iterable[Any]]) -> None:
@@ -28,7 +30,9 @@ def write_csv(path: str | os.PathLike[str], columns: Mapping[Any, Iterable[Any]]
     """
     cells = list(map(_cells, columns.values()))
     header = io.StringIO()
-    csv.writer(header).writerow(map(to_cell, columns))
+    names = list(map(_text, columns))
+    quoted = any(map(_NEEDS_QUOTES.search, names))
+    csv.writer(header, quoting=csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL).writerow(names)
     # Arrow quotes either every text or none.
     texts = (column.dictionary.to_pylist() for column in cells if isinstance(column, pa.DictionaryArray))
     quoting = "needed" if any(_NEEDS_QUOTES.search("".join(some)) for some in texts) else "none"
@@ -56,7 +60,24 @@ def _cells(column: Iterable[Any]) -> pa.Array:
         codes, values = distinct_objects(values)
     else:
         codes = np.arange(len(values), dtype=np.int32)
-    return pa.DictionaryArray.from_arrays(from_numbers(codes), from_texts(list(map(_text, values))))
+    texts = list(map(_text, values))
+    if str in kinds or np.str_ in kinds:
+        texts = _kept_apart(values, texts)
+    return pa.DictionaryArray.from_arrays(from_numbers(codes), from_texts(texts))
+
+
+def _kept_apart(values: list[Any], texts: list[str]) -> list[str]:
+    """The reader takes Worn beside worn for a slip, unless it has an apostrophe."""
+    folded = unicodedata.normalize("NFKC", "\0".join(texts)).casefold().replace(".", "")
+    if len(set(folded.split("\0"))) == len(texts):  # Nearly always, and far quicker to tell.
+        return texts
+    words: dict[str, str] = {}
+    return [
+        f"'{text}"
+        if isinstance(value, str) and (word := bare_word(text)) and words.setdefault(word, text) != text
+        else text
+        for value, text in zip(values, texts, strict=True)
+    ]
 
 
 def _floats(column: NDArray[np.float64]) -> pa.Array:
