@@ -12,6 +12,7 @@ from tdlab import checks
 from tdlab.problems import validation
 from tdlab.problems.problem import Problem
 from tdlab.problems.spaces import Finite, Space, as_label
+from tdlab.tables.labels import with_own_labels
 
 
 class Policy:
@@ -159,6 +160,8 @@ def policy_table(policy: Any, problem: Problem, name: str = "policy") -> NDArray
     elif isinstance(policy, Policy):
         table = _fitted(policy, states, actions, name)
     elif isinstance(policy, Mapping):
+        if all(isinstance(choice, Mapping) for choice in policy.values()):  # As a file's are.
+            policy = with_own_labels(policy, states.labels, actions.labels)
         given = {states.index(state): choice for state, choice in policy.items()}
         if missing := [s for s in np.flatnonzero(live).tolist() if s not in given]:
             raise ValueError(f"{name} has no action for state {states.labels[missing[0]]!r}")

@@ -133,3 +133,13 @@ def test_a_mistyped_label_gets_the_nearest():
         policy("worn")
     with pytest.raises(ValueError, match=r"unknown state 3: the states are 'As new', 'Worn'$"):
         policy(3)
+
+
+def test_a_policy_file_serves_labels_that_a_cell_holds_only_as_text(tmp_path):
+    P = np.eye(2)[[[0, 1], [0, 1]]]
+    model = tdlab.MDP(P, [[0, 1], [2, 0]], gamma=0.5, states=[False, True], actions=[10**15, float("inf")])
+    tdlab.solve(model).policy.to_csv(path := tmp_path / "policy.csv")
+    assert tdlab.evaluate(model, path).v(False) == pytest.approx(2 / 0.75)
+    with tdlab.uncompiled():
+        learned = tdlab.train(model, tdlab.TD(policy=path, alpha=1), steps=200)
+    assert learned.v(False) == pytest.approx([2 / 0.75])

@@ -81,3 +81,12 @@ def test_bad_maps(text, message):
 def test_a_setting_without_its_colon_is_no_title(settings):
     model = read_map(f"{settings}\n{CLEAN}")
     assert (model.gamma, model.rewards[0, 0]) == (0.5, -2)
+
+
+@pytest.mark.parametrize(
+    "title", ["Office maze (gamma 0.9)", "Office maze, slip=0.2", "Map: the office, at a discount of 0,9"]
+)
+def test_a_setting_inside_a_title_is_not_passed_over(title):
+    with pytest.raises(ValueError, match="line 1"):
+        read_map(f"{title}\nS.\n.G")
+    assert read_map(f"// {title}\nS.\n.G").gamma == 0.99

@@ -25,6 +25,7 @@ _ASSIGNMENT = re.compile(r"\s*([^\W\d][\w ]*?|\S)\s*[:=]\s*(\S.*?)(?:\s+(?:#|//)
 _BARE_SETTING = re.compile(  # Without its colon, it would pass for a title.
     rf"[\s,;]*({'|'.join([*SETTINGS, *_SYNONYMS])})[\s,;]+([-+−]?[\d.][\d.,/]*?%?)[\s,;]*", re.I
 )
+_MENTION = re.compile(r"\b(gamma|γ|discount|slip)\s*(?:[:=]|of|is)?\s*(\d*[.,]?\d+%?)", re.I)
 _WORDS = re.compile(r"[^\W\d_]{2} [^\W\d_]{2}")
 _REWARD = re.compile(r"[-+−]\d+(?:\.\d+)?")
 _CELL = re.compile(rf"{_REWARD.pattern}|\S")
@@ -58,7 +59,8 @@ class _Legend:
             raise ValueError(f"{where}: {key} is set twice")
         elif difflib.get_close_matches(key, SETTINGS) or not math.isnan(parse_number(value)):
             self.settings[checks.one_of(f"setting ({where})", key, SETTINGS)] = _number(value, where)
-        # Anything else with a colon is a title.
+        else:
+            _check_title(value, where)
 
     def unknown_letters(self, line: str) -> set[str]:
         words = "".join(re.findall(r"[^\W\d_]{3,}", line))
@@ -84,6 +86,14 @@ class _Legend:
         }
 
 
+def _check_title(title: str, where: str) -> None:
+    if (found := _MENTION.search(title)) and not title.lstrip().startswith(("#", "//")):
+        raise ValueError(
+            f"{where}: this title would not set {found[1]}: "
+            f"give `{found[1]}: {found[2]}` a line of its own, and begin the title with //"
+        )
+
+
 def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip: float | None = None) -> MDP:
     """Read a map from a file, or from text of several lines. The arguments override the map's own settings.
 
@@ -102,7 +112,10 @@ def read_map(source: str | os.PathLike[str], *, gamma: float | None = None, slip
     checks.fits_in_memory(
         name, 1500 * sum(len(line.replace(" ", "")) for line in lines.values()), "shrink it"
     )
-    rows = _rows(legend.without_prose(lines), legend, name)
+    drawn = legend.without_prose(lines)
+    for number in sorted(lines.keys() - drawn.keys()):
+        _check_title(lines[number], f"{name}, line {number}")
+    rows = _rows(drawn, legend, name)
 
     settings = {"gamma": 0.99, "slip": 0.0, "step": -1.0, "pit": -100.0, "cliff": -100.0} | legend.settings
     settings.setdefault("goal", settings["step"] if settings["step"] < 0 else 1.0)
