@@ -16,6 +16,51 @@ SARSA = tdlab.Sarsa(alpha=0.5, epsilon=0.1, n=3)
 TILED = tdlab.Sarsa(alpha=0.5, lam=0.9, features=tdlab.TileCoding(tilings=2, tiles=3))
 
 
+NETWORK = tdlab.MLP(hidden=[4])
+CONTROL = (
+    tdlab.Sarsa,
+    tdlab.ExpectedSarsa,
+    tdlab.QLearning,
+    tdlab.DoubleQLearning,
+    tdlab.TreeBackup,
+    tdlab.DynaQ,
+)
+OTHERS = (
+    tdlab.PrioritizedSweeping,
+    tdlab.MonteCarlo,
+    tdlab.MonteCarloControl,
+    tdlab.TD,
+    tdlab.TDC,
+    tdlab.Reinforce,
+)
+BANDITS = tdlab.Bandit, tdlab.UCB, tdlab.GradientBandit
+BASES = (
+    tdlab.TileCoding(tilings=2, tiles=2),
+    tdlab.Fourier(1),
+    tdlab.Polynomial(1),
+    tdlab.RadialBasis(2),
+    NETWORK,
+)
+EVERY_KIND = {
+    "grid-4x4": [
+        *(kind() for kind in (*CONTROL, *OTHERS, tdlab.ActorCritic)),
+        *(kind(lam=0.5) for kind in (tdlab.Sarsa, tdlab.QLearning, tdlab.TD)),
+        tdlab.Sarsa(lam=0.5, trace="dutch"),
+        tdlab.Sarsa(temperature=1, alpha=tdlab.VisitCount()),
+        tdlab.Sarsa(epsilon=tdlab.Linear(1, 0, steps=9)),
+        tdlab.TD(lam=0.5, offline=True),
+        tdlab.MonteCarloControl(off_policy=True),
+    ],
+    "access-control": [tdlab.DifferentialSarsa(), tdlab.ActorCritic()],
+    "testbed": [kind() for kind in BANDITS],
+    "mountain-car": [
+        *(tdlab.Sarsa(features=features) for features in BASES),
+        tdlab.DQN(features=NETWORK, buffer=64),
+    ],
+    "Pendulum-v1": [tdlab.ActorCritic(features=tdlab.Fourier(1))],
+}
+
+
 def cliff(episodes):
     return tdlab.train("cliff", SARSA, episodes=episodes, runs=2, seed=7, record="v", every=10)
 
@@ -65,7 +110,21 @@ def test_a_study_opens_whole():
     )
 
 
+@pytest.mark.parametrize("problem", EVERY_KIND)
+def test_every_kind_of_agent_opens_and_goes_on(problem):
+    results = tdlab.load(FOLDER / f"agents-{problem}.npz").results
+    assert [result.agent for result in results] == EVERY_KIND[problem]
+    with np.load(FOLDER / f"agents-{problem}.npz") as stored, tdlab.uncompiled():
+        for number, result in enumerate(results):
+            for name, weights in result.batch().all.agent.weights().items():
+                np.testing.assert_array_equal(weights, stored[f"results/{number}/weights/{name}"])
+            later = result.resume(steps=20)
+            assert later.steps == 40 and np.array_equal(later.rewards[:, :2], result.rewards)
+
+
 if __name__ == "__main__":
+    for problem, agents in EVERY_KIND.items():
+        tdlab.compare(problem, agents, steps=20, runs=1, every=10).save(FOLDER / f"agents-{problem}.npz")
     cliff(20).save(FOLDER / "cliff.npz")
     car(250).save(FOLDER / "car.npz")
     car(250).policies[0].save(FOLDER / "policy.npz")
