@@ -125,7 +125,7 @@ def learner():
 
 def stepping():
     for name in ("FrozenLake-v1", "CartPole-v1", "Blackjack-v1"):
-        env, steps = gymnasium.Wrapper(gymnasium.make(name)), 5_000
+        env, steps = gymnasium.Wrapper(gymnasium.make(name)), 20_000
         taken = tdlab.train(env, tdlab.Sarsa(), steps=steps, record="actions").history["actions"][0].tolist()
         seed = env.unwrapped.np_random_seed
 
