@@ -19,6 +19,7 @@ from tdlab.planning.vectors import Values
 from tdlab.planning.walks import FINISHING, NEVER, RETURN, VALUE, Course, Spread, walk
 from tdlab.problems import validation
 from tdlab.problems.problem import Problem
+from tdlab.problems.sampling import ending_outcomes
 from tdlab.threads import in_parallel, plain_blas, split_evenly
 
 BUDGET = 50_000_000  # The outcomes that the walk of one policy may read, which takes about 0.1 s.
@@ -109,10 +110,9 @@ class Judge:
     @cached_property
     def _course(self) -> Course:
         model = self.model
-        ends = model.terminal[model.successors] | (False if model.ends is None else model.ends)
         return Course(
             model.pointers.astype(np.int64),
-            np.where(ends, np.int32(self.size), model.successors),
+            np.where(ending_outcomes(model), np.int32(self.size), model.successors),
             np.array(model.probabilities),
             np.array(model.rewards),
             np.arange(self.size) if model.observed is None else np.array(model.observed),

@@ -54,12 +54,16 @@ class Lottery(Component):
         return entry if place - int(place) < self.keep[entry] else alias
 
 
+def ending_outcomes(model: MDP) -> Mask:
+    return model.terminal[model.successors] | (False if model.ends is None else model.ends)
+
+
 def rewards_and_ends(model: MDP) -> tuple[Floats, Mask]:
     """What each outcome pays, and whether it ends the episode."""
     rewards = model.outcome_rewards
     if rewards is None:
         rewards = np.repeat(model.rewards.ravel(), np.diff(model.pointers))
-    return rewards, model.terminal[model.successors] | (False if model.ends is None else model.ends)
+    return rewards, ending_outcomes(model)
 
 
 class _Outcomes(Component):

@@ -73,9 +73,8 @@ class Reel(Component):
         self.shown = np.zeros(max(cells, 1), np.float32)  # The weights as the changes so far leave them.
         self.tolerance = tolerance  # The share by which a weight may differ from `shown`, unnoted.
         self.is_rolling = False
-        self.awaits_step = (
-            False  # A clip has its first step, even if updates before that have filled the reel.
-        )
+        # A clip has its first step, even if updates before that have filled the reel.
+        self.awaits_step = False
         self.chosen, self.choice = 0, UNKNOWN  # The latest action that the behaviour chose, and its kind.
 
     def has_room(self) -> bool:
